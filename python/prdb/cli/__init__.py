@@ -1,0 +1,1 @@
+"""The `prdb` command: the installer and the embedded server."""

@@ -1,0 +1,66 @@
+"""The folder of Python code that a server runs: prdb, its dependencies, their byte code and the compiled kernels."""
+
+import shutil
+import sys
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from prdb import __version__
+from prdb.cli import files, sources
+from prdb.cli.accounts import Account, run
+from prdb.cli.console import step
+from prdb.cli.postgres import Postgres
+
+
+def location(postgres: Postgres) -> Path:
+    """One folder a version, so that a database runs the Python that matches its SQL until it is upgraded."""
+    return postgres.pkglibdir / "prdb" / __version__
+
+
+def requirements() -> list[str]:
+    declared = map(Requirement, metadata.requires("prdb") or [])
+    return [f"{r.name}{r.specifier}" for r in declared if r.marker and r.marker.evaluate({"extra": "server"})]
+
+
+def ensure_packages(postgres: Postgres, target: Path) -> None:
+    """Install prdb's dependencies for the server's interpreter, unless they are there."""
+    wanted = "\n".join([f"# Python {postgres.python_version()}", *requirements(), ""])
+    if files.holds(target / "requirements.txt", wanted):
+        return
+    with step("Installing numpy, numba and pglast for the server"), files.staged(target) as folder:
+        pip = [sys.executable, "-m", "pip", "--python", str(postgres.python()), "install", "--quiet", "--no-input"]
+        run(
+            [*pip, "--no-compile", "--only-binary=:all:", "--target", folder, *requirements()],
+            failure="could not install the Python packages that the server needs",
+            hint="Check the network and the free disk space, then run the command again. pip's own settings apply: "
+            "without a network, set PIP_NO_INDEX=1 and point PIP_FIND_LINKS at a folder of wheels.",
+        )
+        compile_byte_code(postgres, folder)
+        (folder / "requirements.txt").write_text(wanted, encoding="utf-8")
+
+
+def copy_modules(modules: Iterable[Path], source: Path, target: Path) -> None:
+    for module in modules:
+        copy = target / module.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(module, copy)
+
+
+def compile_byte_code(postgres: Postgres, folder: Path) -> None:
+    # Half of numba and numpy is their tests.
+    skipped = r"/(numba|numpy)/(.*/)?(tests|cuda|f2py)/"
+    run(
+        [postgres.python(), "-I", "-m", "compileall", "-q", "-j", "0", "-x", skipped, folder],
+        failure=f'could not compile the Python files in "{folder}"',
+        hint="Check the free disk space, then run the command again.",
+    )
+
+
+def share_kernel_cache(package: Path, account: Account) -> None:
+    """Give the server the folders where numba keeps kernels: it will not even read from one that it cannot write."""
+    for folder in {module.parent / "__pycache__" for module in package.rglob("*.py")}:
+        folder.mkdir(exist_ok=True)
+        account.own(folder)

@@ -1,0 +1,21 @@
+"""Finds the files that prdb ships, in a wheel or in a checkout."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+HOOK_SOURCE = ROOT / "extension" / "prdb_hook.c"
+
+
+def server_modules() -> list[Path]:
+    """The Python files that run inside PostgreSQL."""
+    return sorted(path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "cli"))
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(path.name.encode() + b"\0" + path.read_bytes() + b"\0")
+    return digest.hexdigest()[:16]
