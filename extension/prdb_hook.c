@@ -1,0 +1,311 @@
+/*
+ * The parser hook: lets users type markers such as prob() in ordinary SQL.
+ *
+ * A statement that calls a marker is turned back into text, handed to prdb.compile, and replaced by the
+ * parsed result. Nothing here knows what a marker means.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/float.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+PG_MODULE_MAGIC;
+
+/* A marker is a function in this schema with this cost, so new markers need no change here. */
+#define SCHEMA "prdb"
+#define MARKER_COST 7777
+/* The unreferenced CTE in which a compiled query keeps its source, markers and all. */
+#define SOURCE_CTE "prdb_source"
+
+void		_PG_init(void);
+
+static post_parse_analyze_hook_type previous_hook;
+static bool enabled = true;
+static bool compiling = false;
+
+/* Whether the tree calls a marker; if so, *schema is the marker's. */
+static bool
+find_marker(Node *node, Oid *schema)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_marker, schema, QTW_IGNORE_JOINALIASES);
+	if (IsA(node, CommonTableExpr))
+	{
+		CommonTableExpr *cte = (CommonTableExpr *) node;
+
+		if (cte->cterefcount == 0 && strcmp(cte->ctename, SOURCE_CTE) == 0)
+			return false;
+	}
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid >= FirstNormalObjectId)
+	{
+		HeapTuple	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(((FuncExpr *) node)->funcid));
+
+		if (HeapTupleIsValid(tuple))
+		{
+			Form_pg_proc function = (Form_pg_proc) GETSTRUCT(tuple);
+			bool		marker = function->procost == MARKER_COST &&
+				strcmp(get_namespace_name(function->pronamespace), SCHEMA) == 0;
+
+			*schema = function->pronamespace;
+			ReleaseSysCache(tuple);
+			if (marker)
+				return true;
+		}
+	}
+	return expression_tree_walker(node, find_marker, schema);
+}
+
+/*
+ * The function name(text, regtype[], boolean), or InvalidOid. It must be a superuser's: where the extension
+ * is absent anybody may own a schema of its name, and merely parsing a query must not run their code.
+ */
+static Oid
+find_compiler(Oid schema, const char *name)
+{
+	static const Oid types[] = {TEXTOID, REGTYPEARRAYOID, BOOLOID};
+	Oid			found = InvalidOid;
+	HeapTuple	tuple = SearchSysCache3(PROCNAMEARGSNSP, CStringGetDatum(name),
+										PointerGetDatum(buildoidvector(types, lengthof(types))),
+										ObjectIdGetDatum(schema));
+
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_proc function = (Form_pg_proc) GETSTRUCT(tuple);
+
+		if (superuser_arg(function->proowner))
+			found = function->oid;
+		ReleaseSysCache(tuple);
+	}
+	return found;
+}
+
+/* Puts each $n (bound values, and the variables of functions) at place n - 1 of the list; gaps are NULL. */
+static bool
+collect_parameters(Node *node, List **parameters)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_parameters, parameters, 0);
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
+	{
+		while (list_length(*parameters) < ((Param *) node)->paramid)
+			*parameters = lappend(*parameters, NULL);
+		lfirst(list_nth_cell(*parameters, ((Param *) node)->paramid - 1)) = node;
+	}
+	return expression_tree_walker(node, collect_parameters, parameters);
+}
+
+static Datum
+parameter_types(List *parameters)
+{
+	Datum	   *types = palloc(sizeof(Datum) * list_length(parameters));
+	ListCell   *cell;
+
+	foreach(cell, parameters)
+		types[foreach_current_index(cell)] = ObjectIdGetDatum(lfirst(cell) ? exprType(lfirst(cell)) : TEXTOID);
+	return PointerGetDatum(construct_array(types, list_length(parameters), REGTYPEOID, sizeof(Oid), true, TYPALIGN_INT));
+}
+
+static Node *
+resolve_parameter(ParseState *state, ParamRef *reference)
+{
+	List	   *parameters = state->p_ref_hook_state;
+
+	if (reference->number < 1 || reference->number > list_length(parameters))
+		return NULL;
+	return copyObjectImpl(list_nth(parameters, reference->number - 1));
+}
+
+/* An error's position would otherwise point into the user's text, which is not the text being parsed. */
+static void
+report_compiled_text(void *compiled)
+{
+	int			position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(compiled);
+	}
+}
+
+static Query *
+parse(char *compiled, List *parameters, QueryEnvironment *environment)
+{
+	ErrorContextCallback context = {error_context_stack, report_compiled_text, compiled};
+	ParseState *state = make_parsestate(NULL);
+	List	   *statements;
+	Query	   *query;
+
+	error_context_stack = &context;
+	state->p_sourcetext = compiled;
+	state->p_queryEnv = environment;
+	state->p_paramref_hook = resolve_parameter;
+	state->p_ref_hook_state = parameters;
+	statements = raw_parser(compiled, RAW_PARSE_DEFAULT);
+	if (list_length(statements) != 1)
+		elog(ERROR, "the prdb compiler returned %d statements", list_length(statements));
+	query = transformTopLevelStmt(state, linitial_node(RawStmt, statements));
+	free_parsestate(state);
+	error_context_stack = context.previous;
+	return query;
+}
+
+/* Constants must read back as the same values, whatever the session's output formats. */
+static char *
+deparse(Query *query)
+{
+	int			date_style = DateStyle;
+	int			interval_style = IntervalStyle;
+	int			float_digits = extra_float_digits;
+	char	   *volatile source = NULL;
+
+	PG_TRY();
+	{
+		DateStyle = USE_ISO_DATES;
+		IntervalStyle = INTSTYLE_POSTGRES;
+		extra_float_digits = 3;
+		source = pg_get_querydef(query, false);
+	}
+	PG_FINALLY();
+	{
+		DateStyle = date_style;
+		IntervalStyle = interval_style;
+		extra_float_digits = float_digits;
+	}
+	PG_END_TRY();
+	return source;
+}
+
+/* Replaces the query, in place, by what the named compiler makes of it, if it calls a marker. */
+static void
+compile(Query *query, const char *compiler_name, bool in_utility, QueryEnvironment *environment)
+{
+	Oid			schema;
+	Oid			compiler;
+	List	   *parameters = NIL;
+	bool		conforming_strings = standard_conforming_strings;
+	Query	   *volatile result = NULL;
+
+	if (!find_marker((Node *) query, &schema) || !OidIsValid(compiler = find_compiler(schema, compiler_name)))
+		return;
+	collect_parameters((Node *) query, &parameters);
+
+	PG_TRY();
+	{
+		Datum		source;
+		Datum		compiled;
+
+		compiling = true;
+		standard_conforming_strings = true;
+		source = CStringGetTextDatum(deparse(query));
+		/* The result may be cached beyond this transaction, so it must not come from an old snapshot. */
+		PushActiveSnapshot(GetLatestSnapshot());
+		compiled = OidFunctionCall3Coll(compiler, DEFAULT_COLLATION_OID, source, parameter_types(parameters),
+										BoolGetDatum(!query->hasModifyingCTE));
+		PopActiveSnapshot();
+		result = parse(TextDatumGetCString(compiled), parameters, environment);
+	}
+	PG_FINALLY();
+	{
+		compiling = false;
+		standard_conforming_strings = conforming_strings;
+	}
+	PG_END_TRY();
+
+	/*
+	 * EXPLAIN and its kin show their query to pg_stat_statements later, which would look up our locations in
+	 * the user's text. Reading a tree back clears them.
+	 */
+	if (in_utility)
+		result = stringToNode(nodeToString(result));
+	result->queryId = query->queryId;
+	result->stmt_location = query->stmt_location;
+	result->stmt_len = query->stmt_len;
+	*query = *result;
+}
+
+static bool
+compile_subqueries(Node *node, QueryEnvironment *environment)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, compile_subqueries, environment);
+	compile((Query *) node, "compile", false, environment);
+	return false;
+}
+
+/* PL/pgSQL's "a[i] := (SELECT ...)" has no SQL text as a whole, but its subqueries do. */
+static bool
+assigns_to_element(Query *query)
+{
+	Node	   *target;
+
+	if (query->commandType != CMD_SELECT || query->rtable != NIL || list_length(query->targetList) != 1)
+		return false;
+	target = strip_implicit_coercions((Node *) linitial_node(TargetEntry, query->targetList)->expr);
+	return IsA(target, FieldStore) || (IsA(target, SubscriptingRef) && ((SubscriptingRef *) target)->refassgnexpr);
+}
+
+static void
+compile_statement(Query *query, bool in_utility, QueryEnvironment *environment)
+{
+	Node	   *utility = query->utilityStmt;
+
+	if (assigns_to_element(query))
+		compile_subqueries((Node *) query->targetList, environment);
+	else if (utility == NULL)
+		compile(query, "compile", in_utility, environment);
+	else if (IsA(utility, ExplainStmt))
+		compile_statement(castNode(Query, ((ExplainStmt *) utility)->query), true, environment);
+	else if (IsA(utility, DeclareCursorStmt))
+		compile_statement(castNode(Query, ((DeclareCursorStmt *) utility)->query), true, environment);
+	else if (IsA(utility, CreateTableAsStmt))
+	{
+		CreateTableAsStmt *create = (CreateTableAsStmt *) utility;
+
+		compile_statement(castNode(Query, create->query), true, environment);
+		if (create->into->viewQuery != NULL)
+			compile((Query *) create->into->viewQuery, "compile_materialized", true, environment);
+	}
+}
+
+static void
+after_parse_analysis(ParseState *state, Query *query, JumbleState *jumble)
+{
+	if (previous_hook)
+		previous_hook(state, query, jumble);
+	if (enabled && !compiling)
+		compile_statement(query, false, state->p_queryEnv);
+}
+
+void
+_PG_init(void)
+{
+	/* The prefix is not reserved: prdb's other settings are placeholders, which also work without this library. */
+	DefineCustomBoolVariable("prdb.hook", "Compiles statements that call a prdb marker such as prob().", NULL,
+							 &enabled, true, PGC_USERSET, 0, NULL, NULL, NULL);
+	previous_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = after_parse_analysis;
+}
