@@ -51,11 +51,10 @@ CREATE UNLOGGED TABLE prdb.group_lock (
 COMMENT ON TABLE prdb.group_lock IS 'Writers of exclusive groups take turns by updating the row of each group''s hash bucket.';
 
 -- A temporary table vanishes without an event, so its rows may linger here; a dump must leave them out.
-SELECT pg_catalog.pg_extension_config_dump(
-    catalogue,
-    $$WHERE tbl::pg_catalog.oid IN (
-        SELECT oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p') AND relpersistence <> 't')$$)
-FROM pg_catalog.unnest('{prdb.declaration, prdb.overfull}'::pg_catalog.regclass[]) AS catalogue;
+SELECT pg_catalog.pg_extension_config_dump('prdb.declaration',
+    $$WHERE tbl IN (SELECT oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p') AND relpersistence <> 't')$$);
+SELECT pg_catalog.pg_extension_config_dump('prdb.overfull',
+    $$WHERE tbl IN (SELECT oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p') AND relpersistence <> 't')$$);
 SELECT pg_catalog.pg_extension_config_dump('prdb.declaration_version', '');
 
 GRANT SELECT ON prdb.declaration, prdb.overfull, prdb.declaration_version TO PUBLIC;
