@@ -1,0 +1,61 @@
+"""Connections. The benchmarks keep to a database of their own on each server."""
+
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import TupleRow
+
+Connection = psycopg.Connection[TupleRow]
+DATABASE = "prdb_benchmarks"
+
+
+def program(name: str) -> Path:
+    """A command of this Python environment, which need not be activated."""
+    return Path(sysconfig.get_path("scripts"), name)
+
+
+def start_embedded() -> str:
+    output = subprocess.run([program("prdb"), "start"], check=True, stdout=subprocess.PIPE, text=True).stdout
+    return output.splitlines()[-1]
+
+
+def connect(conninfo: str, **settings: str) -> Connection:
+    if settings:
+        given = conninfo_to_dict(conninfo).get("options", "")
+        added = " ".join(f"-c {name}={setting}" for name, setting in settings.items())
+        conninfo = make_conninfo(conninfo, options=f"{given} {added}")
+    # psycopg would otherwise prepare a statement on its fifth run, and the timings would leave out planning.
+    return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+
+
+def own_database(uri: str, extension: str, name: str = DATABASE) -> str:
+    """Makes the database and its extension where they are missing, and returns its conninfo."""
+    with connect(uri) as connection:
+        if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
+            connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+    conninfo = make_conninfo(uri, dbname=name)
+    with connect(conninfo) as connection:
+        connection.execute(sql.SQL("CREATE EXTENSION IF NOT EXISTS {} CASCADE").format(sql.Identifier(extension)))
+    return conninfo
+
+
+def value(connection: Connection, query: str, *parameters: object) -> Any:
+    [(only,)] = connection.execute(query, parameters or None).fetchall()
+    return only
+
+
+def configure(connection: Connection, settings: dict[str, str]) -> None:
+    for name, setting in settings.items():
+        connection.execute("SELECT set_config(%s, %s, false)", [name, setting])
+
+
+def describe(connection: Connection, extension: str) -> str:
+    version = value(connection, "SELECT extversion FROM pg_extension WHERE extname = %s", extension)
+    names = ("shared_buffers", "work_mem", "max_parallel_workers_per_gather", "jit")
+    settings = ", ".join(f"{name} {value(connection, 'SELECT current_setting(%s)', name)}" for name in names)
+    return f"{extension} {version} on PostgreSQL {value(connection, 'SHOW server_version').split()[0]} ({settings})"
