@@ -42,7 +42,7 @@ def server(pytestconfig):
     with tempfile.TemporaryDirectory(prefix="prdb-test-") as folder:
         server = PrivateServer(Path(folder), pytestconfig.getoption("pg_config"))
         server.install()
-        address = server.start({"shared_buffers": "128MB", "max_wal_size": "1GB"})
+        address = server.start(shared_buffers="128MB", work_mem="4MB", max_wal_size="1GB")
         pytestconfig.option.postgresql_host = str(address.socket_folder)
         pytestconfig.option.postgresql_port = address.port
         try:
@@ -63,7 +63,9 @@ def _add_database(server, request):
     def add(cleanup, extension):
         address = {"host": template.host, "port": template.port, "user": template.user}
         address["dbname"] = f"test_{next(_numbers)}"
-        cleanup.enter_context(DatabaseJanitor(**address, template_dbname=template.template_dbname if extension else None))
+        cleanup.enter_context(
+            DatabaseJanitor(**address, template_dbname=template.template_dbname if extension else None)
+        )
         return make_conninfo(**address)
 
     return add

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import psycopg
 
-from prdb.cli import cluster, embedded
+from prdb.cli import cluster, databases, embedded
 from prdb.cli.console import SetupError
 from tests.private_server import PrivateServer
 
@@ -25,16 +25,14 @@ def main(folder, pg_config, recreate, stop):
         server.cluster.stop()
         return
     server.install(live=True)
-    address = cluster.running_at(server.cluster.data) or server.start(embedded.analytics_settings())
+    address = cluster.running_at(server.cluster.data) or server.start()
+    server.cluster.reload({**embedded.settings(server.postgres), "fsync": "off"}, address)
     try:
-        with address.connect("postgres") as connection:
-            if server.has_hook:
-                connection.execute("ALTER SYSTEM SET session_preload_libraries = prdb_hook")
-                connection.execute("SELECT pg_reload_conf()")
-            with connection.transaction():
-                if recreate:
-                    connection.execute("DROP EXTENSION IF EXISTS prdb CASCADE")
-                embedded.create_or_upgrade_extension(connection)
+        with address.connect("postgres") as connection, connection.transaction():
+            if recreate:
+                connection.execute("DROP EXTENSION IF EXISTS prdb CASCADE")
+            databases.upgrade(connection)
+            connection.execute("CREATE EXTENSION IF NOT EXISTS prdb CASCADE")
     except psycopg.Error as error:
         raise SetupError("could not load the SQL", detail=str(error), hint="Mend it, or try --recreate.") from error
     click.echo(f"binaries: {server.postgres.bindir}\n{address.socket_uri('postgres')}")

@@ -8,8 +8,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from prdb.cli import download, embedded, files, hook, library, scripts, sources
-from prdb.cli.accounts import Account
+from prdb.cli import download, embedded, files, hook, installer, library, sources
 from prdb.cli.cluster import Cluster
 from prdb.cli.console import SetupError, note
 from prdb.cli.postgres import Postgres
@@ -48,18 +47,18 @@ class PrivateServer:
     """Lives in `folder`. Downloads and compiled kernels are shared with other such servers, under prdb's home."""
 
     def __init__(self, folder, pg_config=None):
-        home = embedded.home()
-        home.mkdir(parents=True, exist_ok=True)
-        with files.locked(home / "lock"):
-            self.account = Account.for_embedded_server()
-            base = Postgres.from_pg_config(pg_config) if pg_config else download.ensure_postgres(home, embedded.MAJOR)
+        with embedded.locked_home() as (home, self.account):
+            self.base = base = (
+                Postgres.from_pg_config(pg_config) if pg_config else download.ensure_postgres(home, embedded.MAJOR)
+            )
             self.shared = home / "tests" / f"python{base.python_version()}"
             library.ensure_packages(base, self.shared / "packages")
-        folder.chmod(0o755)
-        self.postgres = linked_copy(base, folder / "postgresql")
+            folder.chmod(0o755)
+            self.postgres = linked_copy(base, folder / "postgresql")
         self.library = library.location(self.postgres)
         self.cluster = Cluster(self.postgres, folder / "data", self.account)
 
+    @files.readable_by_all()
     def install(self, live=False):
         """Install the work tree: a copy of its Python, or with `live` links to it (kernels are always copied)."""
         with files.staged(self.library) as folder:
@@ -76,22 +75,16 @@ class PrivateServer:
                 library.share_kernel_cache(package, self.account)
             for name in kernels:
                 (package / name).symlink_to(self._shared_kernels() / name)
-        for name, text in scripts.extension_files(self.library).items():
-            files.write(self.postgres.extension_folder / name, text)
+        installer.write_scripts(self.postgres)
         try:
-            hook.build(self.postgres, hook.path(self.postgres))
+            hook.build(self.postgres)
         except SetupError as error:
             note(f"No parser hook: {error.message}")
 
-    @property
-    def has_hook(self):
-        return hook.path(self.postgres).exists()
-
-    def start(self, settings):
+    def start(self, **settings):
         if not self.cluster.data.exists():
             self.cluster.create(durable=False)
-        settings = {**settings, "fsync": "off", "session_preload_libraries": hook.NAME if self.has_hook else ""}
-        address = self.cluster.start(settings)
+        address = self.cluster.start({**embedded.settings(self.postgres), "fsync": "off", **settings})
         with address.connect("postgres") as connection:
             # Lets any role ask for a connection without the hook.
             connection.execute("GRANT SET ON PARAMETER session_preload_libraries TO PUBLIC")

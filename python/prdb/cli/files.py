@@ -1,5 +1,6 @@
 """Writing files that a running server may be reading."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -46,3 +47,13 @@ def locked(path: Path, waiting: str = "Waiting for another prdb command") -> Ite
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def readable_by_all() -> Iterator[None]:
+    """The server may run under another account than the installer, whose umask must not lock it out."""
+    previous = os.umask(0o022)
+    try:
+        yield
+    finally:
+        os.umask(previous)

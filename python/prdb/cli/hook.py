@@ -20,16 +20,11 @@ def path(postgres: Postgres) -> Path:
     return postgres.pkglibdir / f"{NAME}.so"
 
 
-def compiler() -> list[str] | None:
-    command = shlex.split(os.environ.get("CC") or "cc")
-    return command if command and shutil.which(command[0]) else None
-
-
-def build(postgres: Postgres, target: Path) -> None:
-    command = compiler()
-    if command is None:
+def build(postgres: Postgres) -> None:
+    compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    if shutil.which(compiler[0]) is None:
         raise SetupError(
-            "there is no C compiler",
+            f'there is no C compiler "{compiler[0]}"',
             hint="Install one (Debian and Ubuntu: apt install gcc libc6-dev) or set CC, then run this command again.",
         )
     if not (postgres.server_includedir / "postgres.h").exists():
@@ -38,12 +33,12 @@ def build(postgres: Postgres, target: Path) -> None:
             hint=f"Install them (Debian and Ubuntu: apt install postgresql-server-dev-{postgres.major}), "
             "then run this command again.",
         )
-    with files.staged(target) as output:
+    with files.staged(path(postgres)) as output:
         # conda-forge's headers include this file, which glibc has dropped. The system's own comes first if it exists.
         (output.parent / "xlocale.h").touch()
         includes = [f"-I{postgres.server_includedir}", f"-idirafter{postgres.includedir}", f"-idirafter{output.parent}"]
         run(
-            [*command, *_FLAGS, *includes, sources.HOOK_SOURCE, "-o", output],
+            [*compiler, *_FLAGS, *includes, sources.HOOK_SOURCE, "-o", output],
             failure="the compiler failed",
             hint="Mend what it reports, then run this command again.",
         )

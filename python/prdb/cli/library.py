@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 
@@ -13,6 +14,16 @@ from prdb.cli import files, sources
 from prdb.cli.accounts import Account, run
 from prdb.cli.console import step
 from prdb.cli.postgres import Postgres
+
+_KERNEL_STAMP = "prdb/kernels-compiled"
+_COMPILE_KERNELS = """\
+import sys
+sys.path.insert(0, sys.argv[1])
+from prdb import runtime
+runtime.activate(sys.argv[1])
+from prdb.inference import warm_up
+warm_up.compile_kernels()
+"""
 
 
 def location(postgres: Postgres) -> Path:
@@ -40,6 +51,46 @@ def ensure_packages(postgres: Postgres, target: Path) -> None:
         )
         compile_byte_code(postgres, folder)
         (folder / "requirements.txt").write_text(wanted, encoding="utf-8")
+
+
+def ensure_package(postgres: Postgres, account: Account) -> None:
+    """Install prdb's own modules, unless they are there. Their kernels go with the copy that they replace."""
+    target = location(postgres) / "prdb"
+    modules = sources.server_modules()
+    wanted = f"{sources.fingerprint(modules)} {account.name} {postgres.python_version()}\n"
+    if files.holds(target / "fingerprint", wanted):
+        return
+    with _kernel_lock(postgres), files.staged(target) as folder:
+        copy_modules(modules, sources.PACKAGE, folder)
+        compile_byte_code(postgres, folder)
+        share_kernel_cache(folder, account)
+        (folder / "fingerprint").write_text(wanted, encoding="utf-8")
+
+
+def has_kernels(postgres: Postgres) -> bool:
+    """Whether the kernels have been compiled since prdb's modules and its dependencies were last installed."""
+    stamp, packages = location(postgres) / _KERNEL_STAMP, location(postgres) / "packages" / "requirements.txt"
+    return stamp.exists() and stamp.stat().st_mtime >= packages.stat().st_mtime
+
+
+def ensure_kernels(postgres: Postgres, account: Account) -> None:
+    """Compile the numba kernels as the server would, so that no query has to."""
+    library = location(postgres)
+    with _kernel_lock(postgres):
+        if has_kernels(postgres):
+            return
+        with step("Compiling the inference kernels (once)"):
+            run(
+                [postgres.python(), "-I", "-c", _COMPILE_KERNELS, library],
+                failure=f'could not compile the inference kernels as "{account.name}"',
+                hint=f'That account must be able to read "{library}" and to run "{postgres.python()}".',
+                **account.process_options(postgres.environment()),
+            )
+        (library / _KERNEL_STAMP).touch()
+
+
+def _kernel_lock(postgres: Postgres) -> AbstractContextManager[None]:
+    return files.locked(location(postgres) / "kernels.lock", "Waiting for the inference kernels to compile")
 
 
 def copy_modules(modules: Iterable[Path], source: Path, target: Path) -> None:

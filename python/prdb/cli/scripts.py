@@ -40,7 +40,7 @@ def extension_files(library: Path, root: Path = sources.ROOT, version: str = __v
     """The text of each file that belongs in the server's extension folder, by name."""
     preamble = _read(root / "extension" / "preamble.sql")
     migrations = sorted((root / "migrations").glob("*.sql"))
-    definitions = [_with_library(_read(path), library) for path in sorted((root / "sql").glob("*.sql"))]
+    definitions = [with_library(_read(path), library) for path in sorted((root / "sql").glob("*.sql"))]
     install = "\n".join([preamble, *(_migration(path, library) for path in migrations), *definitions])
     upgrade = "\n".join([preamble, *(_migration_if_missing(path, library) for path in migrations), *definitions])
     return {
@@ -60,7 +60,7 @@ def _earlier_versions(root: Path) -> list[str]:
     return [line.strip() for line in lines if line.strip() and not line.startswith("#")]
 
 
-def _with_library(script: str, library: Path) -> str:
+def with_library(script: str, library: Path) -> str:
     """Make each function body that starts by importing prdb find it in the library."""
     # Escapes keep the path from ending the dollar quotes, or from looking like one of PostgreSQL's @placeholders@.
     literal = ascii(str(library)).replace("$", r"\x24").replace("@", r"\x40")
@@ -70,7 +70,7 @@ def _with_library(script: str, library: Path) -> str:
 
 def _migration(path: Path, library: Path) -> str:
     record = f"INSERT INTO prdb.migration VALUES ({_quoted(path.name)}, {_quoted(sources.fingerprint([path]))});"
-    return f"{_with_library(_read(path), library)}\n{record}\n"
+    return f"{with_library(_read(path), library)}\n{record}\n"
 
 
 def _migration_if_missing(path: Path, library: Path) -> str:

@@ -1,0 +1,3 @@
+from prdb.cli.commands import main
+
+main()
