@@ -1,0 +1,84 @@
+-- Reading and writing the text of marker views. Each has the form
+--
+--     WITH prdb_source AS (<the user's query>) SELECT * FROM <what gives the answers> AS prdb_answers(<columns>)
+--
+-- The CTE never runs. Because it is part of the view, PostgreSQL follows renames in it, guards drops and dumps it.
+
+CREATE OR REPLACE FUNCTION prdb.has_marker(relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_rewrite AS rule
+        JOIN pg_depend AS use ON use.classid = 'pg_rewrite'::regclass AND use.objid = rule.oid
+        JOIN pg_proc AS called ON use.refclassid = 'pg_proc'::regclass AND called.oid = use.refobjid
+        WHERE rule.ev_class = relation AND rule.rulename = '_RETURN'
+            AND called.pronamespace = 'prdb'::regnamespace AND called.procost = 7777);
+END $$;
+COMMENT ON FUNCTION prdb.has_marker(oid) IS 'Internal: whether a view or materialized view calls a marker.';
+
+CREATE OR REPLACE FUNCTION prdb.view_search_path(relation oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    -- PostgreSQL prints USING, IS DISTINCT FROM and NULLIF without their operator, so that must be on the path.
+    WITH RECURSIVE used(catalogue, object) AS (
+        SELECT 'pg_class'::regclass::oid, relation
+        UNION
+        SELECT use.refclassid, use.refobjid FROM used
+        JOIN pg_rewrite AS rule ON used.catalogue = 'pg_class'::regclass AND rule.ev_class = used.object
+        JOIN pg_depend AS use ON use.classid = 'pg_rewrite'::regclass AND use.objid = rule.oid
+        WHERE rule.rulename = '_RETURN')
+    SELECT concat_ws(', ', 'pg_catalog', string_agg(DISTINCT oprnamespace::regnamespace::text, ', '))
+    FROM used JOIN pg_operator ON used.catalogue = 'pg_operator'::regclass AND pg_operator.oid = used.object
+$$;
+COMMENT ON FUNCTION prdb.view_search_path(oid) IS 'Internal: the schemas of the operators that a view uses.';
+
+CREATE OR REPLACE FUNCTION prdb.source_in(definition text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    rest text := substring(definition FROM $re$^\s*WITH (?:RECURSIVE )?prdb_source AS \((.*)$re$);
+    tokens text[] := '{}';
+    token text;
+    depth integer := 1;
+BEGIN
+    -- PostgreSQL prints neither comments nor dollar quotes, so only these two kinds of quote can hide a bracket.
+    FOR token IN SELECT (regexp_matches(rest, $re$'[^']*'|"[^"]*"|[^'"()]+|[()]$re$, 'g'))[1] LOOP
+        depth := depth + CASE token WHEN '(' THEN 1 WHEN ')' THEN -1 ELSE 0 END;
+        IF depth = 0 THEN
+            RETURN array_to_string(tokens, '');
+        END IF;
+        tokens := array_append(tokens, token);
+    END LOOP;
+    RETURN rtrim(definition, ';');
+END $$;
+COMMENT ON FUNCTION prdb.source_in(text) IS
+    'Internal: the user''s query within pg_get_viewdef''s text; all of it if the view was never compiled.';
+
+-- Names are printed for the caller's search_path, so this sets none.
+CREATE OR REPLACE FUNCTION prdb.view_source(relation oid) RETURNS text
+LANGUAGE sql STABLE
+SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3
+SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
+    SELECT prdb.source_in(pg_catalog.pg_get_viewdef(relation))
+$$;
+COMMENT ON FUNCTION prdb.view_source(oid) IS 'The query that a marker view was made from, with today''s names.';
+
+CREATE OR REPLACE FUNCTION prdb.column_list(relation oid, item text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(
+        format(item, quote_ident(attname),
+               format_type(atttypid, atttypmod) || coalesce(' COLLATE ' || nullif(attcollation, 0)::regcollation, '')),
+        ', ' ORDER BY attnum)
+    FROM pg_attribute WHERE attrelid = relation AND attnum > 0
+$$;
+COMMENT ON FUNCTION prdb.column_list(oid, text) IS
+    'Internal: a view''s columns, each through a format() of its name and its type.';
+
+CREATE OR REPLACE FUNCTION prdb.view_text(source text, answers text, columns text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF coalesce(columns, '') = '' THEN
+        RAISE EXCEPTION 'a view with a marker needs at least one column' USING ERRCODE = 'feature_not_supported',
+            HINT = 'Add prob() to the select list.';
+    END IF;
+    RETURN format('WITH prdb_source AS (%s) SELECT * FROM %s AS prdb_answers(%s)', source, answers, columns);
+END $$;
+COMMENT ON FUNCTION prdb.view_text(text, text, text) IS 'Internal: the stored query of a marker view.';

@@ -1,0 +1,113 @@
+-- Making marker views, and baking them: replacing a view's query by the plan that its source compiles to now.
+
+CREATE OR REPLACE FUNCTION prdb.create_view(name text, query text, replace boolean DEFAULT false) RETURNS regclass
+LANGUAGE plpgsql AS $$
+DECLARE
+    quoted_name text;
+BEGIN
+    IF pg_catalog.num_nulls(name, query, replace) > 0 THEN
+        RAISE EXCEPTION 'the arguments of create_view must not be null' USING ERRCODE = 'null_value_not_allowed';
+    END IF;
+    SELECT pg_catalog.string_agg(pg_catalog.quote_ident(part), '.') INTO quoted_name
+    FROM pg_catalog.unnest(pg_catalog.parse_ident(name)) AS part;
+    -- Of the compiler's entry points, this one takes nothing but a single SELECT.
+    PERFORM prdb.rewrite(query);
+    EXECUTE pg_catalog.format(
+        'CREATE %s VIEW %s AS %s', CASE WHEN replace THEN 'OR REPLACE' END, quoted_name, prdb.compile(query, '{}', true));
+    RETURN quoted_name::pg_catalog.regclass;
+END $$;
+COMMENT ON FUNCTION prdb.create_view(text, text, boolean) IS
+    'Makes a view of a SELECT with markers. The name is read as in SQL: it may have a schema and double quotes.';
+
+CREATE OR REPLACE FUNCTION prdb.broken_view(code text, message text, detail text, hint text) RETURNS SETOF record
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION USING ERRCODE = code, MESSAGE = message, DETAIL = detail, HINT = hint;
+END $$;
+COMMENT ON FUNCTION prdb.broken_view(text, text, text, text) IS
+    'Internal: stands in for the plan of a view whose source no longer compiles, and raises that error.';
+
+CREATE OR REPLACE FUNCTION prdb.view_rule(relation regclass, definition text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    -- Unlike CREATE OR REPLACE VIEW, this keeps the view's options and needs no CREATE right on its schema.
+    SELECT format('CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO %s DO INSTEAD %s', relation, definition)
+$$;
+COMMENT ON FUNCTION prdb.view_rule(regclass, text) IS 'Internal: the command that replaces a view''s query.';
+
+CREATE OR REPLACE FUNCTION prdb.bake_own_view(baked regclass, draft regclass, is_new boolean) RETURNS boolean
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET array_nulls = on
+SET transform_null_equals = off SET xmloption = content SET row_security = on AS $$
+DECLARE
+    is_temporary boolean := (SELECT relpersistence = 't' FROM pg_class WHERE oid = baked);
+    names text := prdb.column_list(baked, '%s');
+    typed_names text := prdb.column_list(baked, '%s %s');
+    source text;
+    definition text;
+    failure text;
+    detail text;
+    hint text;
+BEGIN
+    PERFORM set_config('search_path', prdb.view_search_path(baked) || ', pg_temp', true);
+    source := prdb.view_source(baked);
+    BEGIN
+        definition := prdb.view_text(source, pg_catalog.format('(%s)', prdb.compile(source, '{}', false)), names);
+        IF is_temporary THEN
+            definition := prdb.view_text(source, pg_catalog.format('prdb.current_answers(%L)', baked::oid), typed_names);
+        END IF;
+        EXECUTE prdb.view_rule(draft, definition);
+    EXCEPTION
+        -- These say nothing about the view, so they undo the change instead.
+        WHEN transaction_rollback OR lock_not_available OR insufficient_resources OR system_error THEN
+            RAISE;
+        WHEN OTHERS THEN
+            IF is_new THEN
+                RAISE;
+            END IF;
+            GET STACKED DIAGNOSTICS failure = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+            definition := prdb.view_text(source, pg_catalog.format(
+                'prdb.broken_view(%L, %L, %L, %L)', SQLSTATE, failure,
+                pg_catalog.concat_ws(' ', nullif(detail, ''), 'The view''s query worked until something that it uses changed.'),
+                coalesce(nullif(hint, ''), 'Undo that change, or replace the view.')), typed_names);
+            EXECUTE prdb.view_rule(draft, definition);
+    END;
+    -- Replacing a view waits for all of its readers, so the draft shows first whether there is any need.
+    IF pg_catalog.pg_get_viewdef(draft::oid) = pg_catalog.pg_get_viewdef(baked::oid) THEN
+        RETURN false;
+    END IF;
+    EXECUTE prdb.view_rule(baked, definition);
+    IF failure IS NOT NULL THEN
+        RAISE WARNING 'view "%" now raises an error when it is read', baked USING DETAIL = failure;
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION prdb.bake_own_view(regclass, regclass, boolean) IS
+    'Internal: bakes a view that the caller owns, trying the plan on a scratch view with the same columns first.';
+
+CREATE OR REPLACE FUNCTION prdb.bake_view(baked regclass, is_new boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+DECLARE
+    draft text := 'prdb.draft_' || pg_backend_pid();
+    baker text := 'prdb.baker_' || pg_backend_pid();
+    owner regrole;
+BEGIN
+    -- Bakers of one view take turns. One whose snapshot is older than the last baking gets a serialization failure.
+    PERFORM FROM pg_rewrite WHERE ev_class = baked AND rulename = '_RETURN' FOR UPDATE;
+    SELECT relowner INTO owner FROM pg_class WHERE oid = baked;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    -- Even parsing a view can run its owner's code. REFRESH runs that with the owner's rights and, unlike a SECURITY
+    -- DEFINER function, lets it leave no setting, temporary object or deferred trigger behind for our caller.
+    EXECUTE format('CREATE VIEW %s AS SELECT %s', draft, prdb.column_list(baked, 'NULL::%2$s AS %1$s'));
+    EXECUTE format(
+        'CREATE MATERIALIZED VIEW %s AS SELECT prdb.bake_own_view(%s::oid, %s::oid, %L) WITH NO DATA',
+        baker, baked::oid, draft::regclass::oid, is_new);
+    EXECUTE format('ALTER VIEW %s OWNER TO %s', draft, owner);
+    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', baker, owner);
+    EXECUTE format('REFRESH MATERIALIZED VIEW %s', baker);
+    EXECUTE format('DROP MATERIALIZED VIEW %s', baker);
+    EXECUTE format('DROP VIEW %s', draft);
+END $$;
+COMMENT ON FUNCTION prdb.bake_view(regclass, boolean) IS 'Internal: bakes anybody''s view, with its owner''s rights.';
+REVOKE ALL ON FUNCTION prdb.bake_view(regclass, boolean) FROM PUBLIC;

@@ -1,0 +1,126 @@
+-- Baking views again when something changes that their plans may rely on.
+
+CREATE OR REPLACE FUNCTION prdb.dependent_views(relations oid[], functions oid[]) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
+BEGIN
+    -- Everybody's DDL comes here, so the settings keep this to a few index probes however large the catalogue is.
+    RETURN QUERY
+    WITH RECURSIVE ancestor(oid) AS (
+        SELECT unnest(relations) UNION SELECT inhparent FROM ancestor JOIN pg_inherits ON inhrelid = ancestor.oid
+    ), descendant(oid) AS (
+        SELECT unnest(relations) UNION SELECT inhrelid FROM descendant JOIN pg_inherits ON inhparent = descendant.oid
+    ), affected(catalogue, object) AS (
+        SELECT 'pg_class'::regclass::oid, oid FROM (TABLE ancestor UNION TABLE descendant) AS relative
+        UNION
+        SELECT 'pg_proc'::regclass::oid, unnest(functions)
+        UNION
+        SELECT CASE WHEN rule.oid IS NULL THEN use.classid ELSE 'pg_class'::regclass::oid END,
+            coalesce(rule.ev_class, use.objid)
+        FROM affected
+        JOIN pg_depend AS use ON use.refclassid = affected.catalogue AND use.refobjid = affected.object
+        LEFT JOIN pg_rewrite AS rule ON use.classid = 'pg_rewrite'::regclass AND rule.oid = use.objid
+        WHERE use.classid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+            OR (SELECT relkind FROM pg_class WHERE oid = rule.ev_class) = 'v'
+    )
+    SELECT pg_class.oid::regclass
+    FROM affected JOIN pg_class ON affected.catalogue = 'pg_class'::regclass AND pg_class.oid = affected.object
+    WHERE CASE WHEN relkind = 'v' AND relpersistence <> 't' THEN prdb.has_marker(pg_class.oid) END
+    ORDER BY pg_class.oid DESC;  -- outer views tend to be newer, and readers lock them first
+END $$;
+COMMENT ON FUNCTION prdb.dependent_views(oid[], oid[]) IS
+    'Internal: the baked views that use these relations, their partitions or parents, or these functions, at any depth.';
+
+CREATE OR REPLACE FUNCTION prdb.refresh_views(tbl regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(ARRAY[tbl], '{}') AS baked;
+END $$;
+COMMENT ON FUNCTION prdb.refresh_views(regclass) IS
+    'Compiles the marker views on a table or view again, and replaces those whose plan differs. Normally automatic.';
+
+CREATE OR REPLACE FUNCTION prdb.lock_views(tbl regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+DECLARE
+    baked regclass;
+BEGIN
+    IF (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = tbl) THEN
+        FOR baked IN SELECT prdb.dependent_views(ARRAY[tbl], '{}') LOOP
+            -- This changes nothing. LOCK TABLE would lock every table under the view as well.
+            EXECUTE format('ALTER VIEW %s RESET (no_such_option)', baked);
+        END LOOP;
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.lock_views(regclass) IS
+    'For a table''s owner: locks the marker views on it. Doing so before locking the table avoids deadlocks with readers.';
+
+CREATE OR REPLACE FUNCTION prdb.follow_command(callers_path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relations oid[];
+    functions oid[];
+    created oid[];
+BEGIN
+    -- A restore makes views before the keys, rights and declarations that their text rightly assumes. It is known
+    -- by the settings that pg_dump's script starts with, and it drops nothing.
+    IF current_setting('prdb.follow_ddl', true) = 'off' OR callers_path IN ('', '""')
+        AND NOT current_setting('check_function_bodies')::boolean AND current_query() !~* '^\s*ALTER\s.*\sDROP\s'
+    THEN
+        RETURN;
+    END IF;
+    SELECT
+        array_agg(CASE classid
+            WHEN 'pg_class'::regclass THEN coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid AND indisunique), objid)
+            WHEN 'pg_rewrite'::regclass THEN (SELECT ev_class FROM pg_rewrite WHERE oid = objid) END),
+        array_agg(objid) FILTER (WHERE classid = 'pg_proc'::regclass),
+        array_agg(DISTINCT objid) FILTER (WHERE command_tag = 'CREATE VIEW' AND classid = 'pg_class'::regclass)
+    INTO relations, functions, created
+    FROM pg_event_trigger_ddl_commands() WHERE schema_name IS DISTINCT FROM 'prdb';
+    -- A new view is baked at once: that brings it to the form that later plans are compared with.
+    PERFORM prdb.bake_view(baked, true) FROM unnest(created) AS baked WHERE prdb.has_marker(baked);
+    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(relations, functions) AS baked
+    WHERE baked <> ALL (coalesce(created, '{}'));
+END $$;
+COMMENT ON FUNCTION prdb.follow_command(text) IS 'Internal: bakes the views that a CREATE or ALTER may have affected.';
+REVOKE ALL ON FUNCTION prdb.follow_command(text) FROM PUBLIC;
+
+-- No SET clause, which would hide the session's search_path. The one statement is fully qualified.
+CREATE OR REPLACE FUNCTION prdb.views_after_command() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    PERFORM prdb.follow_command(pg_catalog.current_setting('search_path'::pg_catalog.text));
+END $$;
+COMMENT ON FUNCTION prdb.views_after_command() IS 'Internal: keeps marker views right after a CREATE or ALTER.';
+
+CREATE OR REPLACE FUNCTION prdb.views_after_drop() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- ALTER TABLE is followed when it ends.
+    IF TG_TAG = 'ALTER TABLE' OR NOT EXISTS (
+        SELECT FROM pg_event_trigger_dropped_objects()
+        WHERE object_type IN ('index', 'table') AND schema_name <> 'pg_toast' AND NOT is_temporary)
+    THEN
+        RETURN;
+    END IF;
+    -- A dropped index or partition no longer names its table, but that table is still locked.
+    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(ARRAY(
+        SELECT relation FROM pg_locks
+        WHERE pid = pg_backend_pid() AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')), '{}') AS baked;
+END $$;
+COMMENT ON FUNCTION prdb.views_after_drop() IS 'Internal: keeps marker views right after a key or a partition is dropped.';
+
+-- Event triggers fire in name order, and these must see what prdb_declarations_* wrote.
+DROP EVENT TRIGGER IF EXISTS prdb_views_after_command;
+CREATE EVENT TRIGGER prdb_views_after_command ON ddl_command_end
+WHEN TAG IN (
+    'ALTER AGGREGATE', 'ALTER FOREIGN TABLE', 'ALTER FUNCTION', 'ALTER ROUTINE', 'ALTER TABLE', 'ALTER VIEW',
+    'CREATE AGGREGATE', 'CREATE FOREIGN TABLE', 'CREATE FUNCTION', 'CREATE INDEX', 'CREATE RULE', 'CREATE SCHEMA',
+    'CREATE TABLE', 'CREATE VIEW')
+EXECUTE FUNCTION prdb.views_after_command();
+ALTER EVENT TRIGGER prdb_views_after_command ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER prdb_views_after_command IS 'Keeps marker views right after a CREATE or ALTER.';
+
+DROP EVENT TRIGGER IF EXISTS prdb_views_after_drop;
+CREATE EVENT TRIGGER prdb_views_after_drop ON sql_drop EXECUTE FUNCTION prdb.views_after_drop();
+ALTER EVENT TRIGGER prdb_views_after_drop ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER prdb_views_after_drop IS 'Keeps marker views right after a key or a partition is dropped.';
