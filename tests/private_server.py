@@ -66,7 +66,7 @@ class PrivateServer:
             package.mkdir(parents=True)
             (folder / "packages").symlink_to(self.shared / "packages")
             kernels = [name for name in KERNEL_PACKAGES if (sources.PACKAGE / name).is_dir()]
-            modules = [m for m in sources.server_modules() if m.relative_to(sources.PACKAGE).parts[0] not in kernels]
+            modules = [m for m in sources.server_files() if m.relative_to(sources.PACKAGE).parts[0] not in kernels]
             if live:
                 for name in {module.relative_to(sources.PACKAGE).parts[0] for module in modules}:
                     (package / name).symlink_to(sources.PACKAGE / name)

@@ -67,6 +67,13 @@ def test_start_recovers_from_a_crash(prdb, data):
     assert value(start(prdb, "--data", data), "SELECT prob() FROM coin") == 0.25
 
 
+def test_stopping_a_copy_of_the_data_leaves_the_original_running(prdb, data, folder):
+    uri = start(prdb, "--data", data)
+    subprocess.run(["cp", "--archive", data, folder / "copy"], check=True)
+    assert "No server is running" in prdb("stop", "--data", folder / "copy").stderr
+    assert value(uri, "SELECT 1") == 1
+
+
 def test_without_a_port_only_the_owner_can_reach_the_socket(prdb, data):
     uri = start(prdb, "--data", data)
     assert value(uri, "SHOW listen_addresses") == ""
@@ -162,11 +169,7 @@ def test_demo_prints_its_answers_and_leaves_nothing_behind(prdb):
 
 
 def test_a_failed_download_names_the_way_out(prdb, folder):
-    with socket.socket() as closed:  # bound but not listening: a proxy that refuses
-        closed.bind(("127.0.0.1", 0))
-        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        offline = dict.fromkeys(["HTTPS_PROXY", "https_proxy"], proxy) | {"NO_PROXY": "", "no_proxy": ""}
-        message = prdb.refusal("start", PRDB_HOME=str(folder), RATTLER_CACHE_DIR=str(folder / "cache"), **offline)
+    message = prdb.refusal("start", PRDB_HOME=str(folder), PRDB_CHANNEL=(folder / "no-such-mirror").as_uri())
     assert "could not download PostgreSQL" in message
     assert "prdb install" in message
     assert not os.path.lexists(folder / "data")

@@ -162,12 +162,13 @@ def is_ours(data: Path) -> bool:
 
 
 def running_at(data: Path) -> Address | None:
-    """Where the server of a data folder listens, if it runs. A crash leaves the file behind, with a stale pid."""
+    """Where the server of a data folder listens, if it runs. A crash or a copy leaves a pid file that lies."""
     try:
-        pid, _, _, port, socket_folder, host, *_ = (data / "postmaster.pid").read_text(encoding="utf-8").split("\n")
+        lines = (data / "postmaster.pid").read_text(encoding="utf-8").split("\n")
+        pid, served, _, port, socket_folder, host, *_ = lines
         process = psutil.Process(int(pid))
         alive = process.name() == "postgres" and process.status() != psutil.STATUS_ZOMBIE
-        alive = alive and process.uids().real == data.stat().st_uid
+        alive = alive and process.uids().real == data.stat().st_uid and data.samefile(served)
     except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
         return None
     return Address(Path(socket_folder), int(port), bool(host.strip())) if alive else None

@@ -1,6 +1,7 @@
 """Downloads the embedded server: conda-forge's PostgreSQL, with PL/Python and its interpreter."""
 
 import asyncio
+import os
 import shutil
 from pathlib import Path
 
@@ -23,8 +24,8 @@ def ensure_postgres(home: Path, major: int) -> Postgres:
                 raise SetupError(
                     f"could not download PostgreSQL {major} from conda-forge",
                     detail=str(error),
-                    hint="Check the network (HTTPS_PROXY is honoured) and the free disk space, then run the command "
-                    "again. Or install prdb into a PostgreSQL of your own: prdb install",
+                    hint="Check the network and the free disk space, then run the command again. HTTPS_PROXY can name "
+                    "a proxy, and PRDB_CHANNEL a mirror of conda-forge. Or install prdb into a PostgreSQL of your own: prdb install",
                 ) from error
         complete.touch()
     return Postgres.from_pg_config(prefix / "bin" / "pg_config")
@@ -33,6 +34,7 @@ def ensure_postgres(home: Path, major: int) -> Postgres:
 async def _install(prefix: Path, major: int) -> None:
     import rattler  # slow to import, and needed once
 
+    channel = os.environ.get("PRDB_CHANNEL") or "conda-forge"
     specs = [f"postgresql {major}.*", f"postgresql-plpython {major}.*", f"python {PYTHON_VERSION}.*"]
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve([channel], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)

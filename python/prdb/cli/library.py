@@ -1,5 +1,6 @@
 """The folder of Python code that a server runs: prdb, its dependencies, their byte code and the compiled kernels."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -48,6 +49,7 @@ def ensure_packages(postgres: Postgres, target: Path) -> None:
             failure="could not install the Python packages that the server needs",
             hint="Check the network and the free disk space, then run the command again. pip's own settings apply: "
             "without a network, set PIP_NO_INDEX=1 and point PIP_FIND_LINKS at a folder of wheels.",
+            env={**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},  # neither goes with --target
         )
         compile_byte_code(postgres, folder)
         (folder / "requirements.txt").write_text(wanted, encoding="utf-8")
@@ -56,7 +58,7 @@ def ensure_packages(postgres: Postgres, target: Path) -> None:
 def ensure_package(postgres: Postgres, account: Account) -> None:
     """Install prdb's own modules, unless they are there. Their kernels go with the copy that they replace."""
     target = location(postgres) / "prdb"
-    modules = sources.server_modules()
+    modules = sources.server_files()
     wanted = f"{sources.fingerprint(modules)} {account.name} {postgres.python_version()}\n"
     if files.holds(target / "fingerprint", wanted):
         return

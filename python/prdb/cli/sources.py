@@ -9,9 +9,11 @@ ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 HOOK_SOURCE = ROOT / "extension" / "prdb_hook.c"
 
 
-def server_modules() -> list[Path]:
-    """The Python files that run inside PostgreSQL."""
-    return sorted(path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(PACKAGE / "cli"))
+def server_files() -> list[Path]:
+    """The part of the package that runs inside PostgreSQL."""
+    left_out = {"cli", "bundled", "__pycache__"}
+    paths = (path for path in PACKAGE.rglob("*") if left_out.isdisjoint(path.relative_to(PACKAGE).parts))
+    return sorted(path for path in paths if path.is_file())
 
 
 def fingerprint(files: Iterable[Path]) -> str:
