@@ -1,11 +1,12 @@
 """Downloads the embedded server: conda-forge's PostgreSQL, with PL/Python and its interpreter."""
 
-import asyncio
 import os
 import shutil
+import sys
 from pathlib import Path
 
-from prdb.cli.console import SetupError, step
+from prdb.cli.accounts import run
+from prdb.cli.console import step
 from prdb.cli.postgres import Postgres
 
 PYTHON_VERSION = "3.11"
@@ -17,24 +18,14 @@ def ensure_postgres(home: Path, major: int) -> Postgres:
     if not complete.exists():
         # The packages have their prefix written into them, so they cannot be staged elsewhere and then moved.
         shutil.rmtree(prefix, ignore_errors=True)
+        channel = os.environ.get("PRDB_CHANNEL") or "conda-forge"
+        specs = [f"postgresql {major}.*", f"postgresql-plpython {major}.*", f"python {PYTHON_VERSION}.*"]
         with step(f"Downloading PostgreSQL {major} (about 80 MB, once)"):
-            try:
-                asyncio.run(_install(prefix, major))
-            except Exception as error:  # rattler's exceptions have no base class of their own
-                raise SetupError(
-                    f"could not download PostgreSQL {major} from conda-forge",
-                    detail=str(error),
-                    hint="Check the network and the free disk space, then run the command again. HTTPS_PROXY can name "
-                    "a proxy, and PRDB_CHANNEL a mirror of conda-forge. Or install prdb into a PostgreSQL of your own: prdb install",
-                ) from error
+            run(
+                [sys.executable, "-P", "-m", "prdb.cli.conda", prefix, channel, *specs],
+                failure=f"could not download PostgreSQL {major} from {channel}",
+                hint="Check the network and the free disk space, then run the command again. HTTPS_PROXY can name a "
+                "proxy, and PRDB_CHANNEL a mirror of conda-forge. Or use a PostgreSQL of your own: prdb install",
+            )
         complete.touch()
     return Postgres.from_pg_config(prefix / "bin" / "pg_config")
-
-
-async def _install(prefix: Path, major: int) -> None:
-    import rattler  # slow to import, and needed once
-
-    channel = os.environ.get("PRDB_CHANNEL") or "conda-forge"
-    specs = [f"postgresql {major}.*", f"postgresql-plpython {major}.*", f"python {PYTHON_VERSION}.*"]
-    records = await rattler.solve([channel], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=False)

@@ -43,7 +43,17 @@ def ensure_packages(postgres: Postgres, target: Path) -> None:
     if files.holds(target / "requirements.txt", wanted):
         return
     with step("Installing numpy, numba and pglast for the server"), files.staged(target) as folder:
-        pip = [sys.executable, "-m", "pip", "--python", str(postgres.python()), "install", "--quiet", "--no-input"]
+        pip = [
+            sys.executable,
+            "-P",
+            "-m",
+            "pip",
+            "--python",
+            str(postgres.python()),
+            "install",
+            "--quiet",
+            "--no-input",
+        ]
         run(
             [*pip, "--no-compile", "--only-binary=:all:", "--target", folder, *requirements()],
             failure="could not install the Python packages that the server needs",
