@@ -84,6 +84,19 @@ END $$;
 COMMENT ON FUNCTION prdb.bake_own_view(regclass, regclass, boolean) IS
     'Internal: bakes a view that the caller owns, trying the plan on a scratch view with the same columns first.';
 
+CREATE OR REPLACE FUNCTION prdb.require_fresh_catalogue(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.require_fresh_snapshot(relation);
+EXCEPTION WHEN serialization_failure THEN
+    RAISE serialization_failure USING
+        MESSAGE = format('could not bring the marker views of "%s" up to date', relation),
+        DETAIL = 'Another transaction has committed since this one took its snapshot.',
+        HINT = 'Try again, or use the isolation level READ COMMITTED.';
+END $$;
+COMMENT ON FUNCTION prdb.require_fresh_catalogue(regclass) IS
+    'Internal: raises an error if the snapshot may miss a view, or show a key or declaration that is gone.';
+
 CREATE OR REPLACE FUNCTION prdb.bake_view(baked regclass, is_new boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
 DECLARE
@@ -91,7 +104,7 @@ DECLARE
     baker text := 'prdb.baker_' || pg_backend_pid();
     owner regrole;
 BEGIN
-    -- Bakers of one view take turns. One whose snapshot is older than the last baking gets a serialization failure.
+    -- Bakers of one view take turns, so that each sees what the one before it changed.
     PERFORM FROM pg_rewrite WHERE ev_class = baked AND rulename = '_RETURN' FOR UPDATE;
     SELECT relowner INTO owner FROM pg_class WHERE oid = baked;
     IF NOT FOUND THEN
@@ -108,6 +121,7 @@ BEGIN
     EXECUTE format('REFRESH MATERIALIZED VIEW %s', baker);
     EXECUTE format('DROP MATERIALIZED VIEW %s', baker);
     EXECUTE format('DROP VIEW %s', draft);
+    PERFORM prdb.require_fresh_catalogue(baked);
 END $$;
 COMMENT ON FUNCTION prdb.bake_view(regclass, boolean) IS 'Internal: bakes anybody''s view, with its owner''s rights.';
 REVOKE ALL ON FUNCTION prdb.bake_view(regclass, boolean) FROM PUBLIC;

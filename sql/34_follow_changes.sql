@@ -31,10 +31,22 @@ END $$;
 COMMENT ON FUNCTION prdb.dependent_views(oid[], oid[]) IS
     'Internal: the baked views that use these relations, their partitions or parents, or these functions, at any depth.';
 
+CREATE OR REPLACE FUNCTION prdb.bake_dependents(relations oid[], functions oid[], done oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(relations, functions) AS baked
+    WHERE baked <> ALL (coalesce(done, '{}'));
+    -- A fixed snapshot hides newer views. Ruling those out can fail the command, so other tables are spared it.
+    PERFORM prdb.require_fresh_catalogue(tbl) FROM prdb.declaration WHERE prdb.snapshot_is_fixed() AND tbl = ANY (relations);
+END $$;
+COMMENT ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) IS
+    'Internal: bakes the views that use these relations or functions, but for those that are done.';
+REVOKE ALL ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) FROM PUBLIC;
+
 CREATE OR REPLACE FUNCTION prdb.refresh_views(tbl regclass) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(ARRAY[tbl], '{}') AS baked;
+    PERFORM prdb.bake_dependents(ARRAY[tbl], '{}', '{}');
 END $$;
 COMMENT ON FUNCTION prdb.refresh_views(regclass) IS
     'Compiles the marker views on a table or view again, and replaces those whose plan differs. Normally automatic.';
@@ -78,8 +90,7 @@ BEGIN
     FROM pg_event_trigger_ddl_commands() WHERE schema_name IS DISTINCT FROM 'prdb';
     -- A new view is baked at once: that brings it to the form that later plans are compared with.
     PERFORM prdb.bake_view(baked, true) FROM unnest(created) AS baked WHERE prdb.has_marker(baked);
-    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(relations, functions) AS baked
-    WHERE baked <> ALL (coalesce(created, '{}'));
+    PERFORM prdb.bake_dependents(relations, functions, created);
 END $$;
 COMMENT ON FUNCTION prdb.follow_command(text) IS 'Internal: bakes the views that a CREATE or ALTER may have affected.';
 REVOKE ALL ON FUNCTION prdb.follow_command(text) FROM PUBLIC;
@@ -103,9 +114,9 @@ BEGIN
         RETURN;
     END IF;
     -- A dropped index or partition no longer names its table, but that table is still locked.
-    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(ARRAY(
+    PERFORM prdb.bake_dependents(ARRAY(
         SELECT relation FROM pg_locks
-        WHERE pid = pg_backend_pid() AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')), '{}') AS baked;
+        WHERE pid = pg_backend_pid() AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')), '{}', '{}');
 END $$;
 COMMENT ON FUNCTION prdb.views_after_drop() IS 'Internal: keeps marker views right after a key or a partition is dropped.';
 
