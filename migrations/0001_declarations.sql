@@ -50,6 +50,16 @@ CREATE UNLOGGED TABLE prdb.group_lock (
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE prdb.group_lock IS 'Writers of exclusive groups take turns by updating the row of each group''s hash bucket.';
 
+CREATE UNLOGGED TABLE prdb.running_update (
+    writer xid8 NOT NULL,
+    rel regclass NOT NULL,
+    rows_deleted bigint NOT NULL,
+    rows_changed bigint NOT NULL
+);
+CREATE INDEX running_update_writer ON prdb.running_update (writer);
+COMMENT ON TABLE prdb.running_update IS
+    'While a statement updates exclusive rows through a partitioned table: the session''s row counters at its start.';
+
 -- A temporary table vanishes without an event, so its rows may linger here; a dump must leave them out.
 SELECT pg_catalog.pg_extension_config_dump('prdb.declaration',
     $$WHERE tbl IN (SELECT oid FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p') AND relpersistence <> 't')$$);

@@ -1,0 +1,134 @@
+-- The only writers of the catalogue. They run with the extension's rights, so none of them reads a user's table:
+-- merely planning such a query can run the user's code.
+
+CREATE OR REPLACE VIEW prdb.uncertain AS
+SELECT tbl,
+       CASE WHEN prob IS NULL THEN 'rows' WHEN exclusive_by IS NULL THEN 'independent rows' ELSE 'exclusive rows' END AS kind,
+       prob::text COLLATE "default" AS prob,
+       exclusive_by::text[] COLLATE "default" AS exclusive_by
+FROM prdb.declaration
+JOIN pg_catalog.pg_class ON oid = tbl AND relkind IN ('r', 'p')
+WHERE NOT pg_catalog.pg_is_other_temp_schema(relnamespace);
+COMMENT ON VIEW prdb.uncertain IS 'All that is declared uncertain.';
+GRANT SELECT ON prdb.uncertain TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION prdb.record_declaration(
+    tbl prdb.owned_table, prob name, exclusive_by name[], groups_are_hashable boolean) RETURNS prdb.declaration
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO prdb.declaration (
+        tbl, prob, exclusive_by, version, members, column_types, column_collations, groups_are_hashable, group_checker)
+    SELECT tbl, prob, exclusive_by, nextval('prdb.declaration_version'), prdb.table_tree(tbl), types, collations,
+           groups_are_hashable,
+           -- The name is random because a restore of the schema alone brings back the function but not the sequence.
+           CASE WHEN exclusive_by IS NOT NULL THEN format(
+               '%s.check_groups_%s',
+               CASE relpersistence WHEN 't' THEN 'pg_temp' ELSE 'prdb' END, replace(gen_random_uuid()::text, '-', ''))
+           END
+    FROM pg_class, prdb.column_signature(tbl, prdb.declared_columns(prob, exclusive_by))
+    WHERE oid = tbl
+    RETURNING *
+$$;
+COMMENT ON FUNCTION prdb.record_declaration IS 'Internal: adds a table to the catalogue.';
+
+CREATE OR REPLACE FUNCTION prdb.record_members(tbl prdb.owned_table) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    -- Wait first, so that the tree includes what a concurrent transaction attached to another branch.
+    SELECT FROM prdb.declaration WHERE tbl = $1 FOR UPDATE;
+    UPDATE prdb.declaration SET members = prdb.table_tree(tbl) WHERE tbl = $1;
+$$;
+COMMENT ON FUNCTION prdb.record_members IS 'Internal: notes which partitions a declared table has now.';
+
+CREATE OR REPLACE FUNCTION prdb.record_rename(tbl prdb.owned_table, old_name name, new_name name) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE prdb.declaration
+    SET prob = CASE prob WHEN old_name THEN new_name ELSE prob END,
+        exclusive_by = array_replace(exclusive_by, old_name, new_name)
+    WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION prdb.record_rename IS 'Internal: follows the renaming of a declared column.';
+
+CREATE OR REPLACE FUNCTION prdb.record_rewrite(tbl prdb.owned_table) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE prdb.declaration SET column_types = NULL WHERE tbl = $1
+$$;
+COMMENT ON FUNCTION prdb.record_rewrite IS 'Internal: notes that a table''s rows must be checked again.';
+
+CREATE OR REPLACE FUNCTION prdb.record_overfull(tbl prdb.owned_table) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO prdb.overfull SELECT $1 WHERE NOT EXISTS (SELECT FROM prdb.overfull WHERE tbl = $1)
+$$;
+COMMENT ON FUNCTION prdb.record_overfull IS 'Internal: notes that queries must rescale a table''s groups.';
+
+CREATE OR REPLACE FUNCTION prdb.delete_declaration(rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    checker regprocedure;
+BEGIN
+    DELETE FROM prdb.declaration WHERE tbl = rel RETURNING to_regprocedure(group_checker || '()') INTO checker;
+    DELETE FROM prdb.overfull WHERE tbl = rel;
+    DELETE FROM prdb.group_lock WHERE tbl = rel;
+    IF checker IS NOT NULL THEN
+        EXECUTE format('DROP FUNCTION %s CASCADE', (pg_identify_object('pg_proc'::regclass, checker, 0)).identity);
+    END IF;
+END $$;
+REVOKE ALL ON FUNCTION prdb.delete_declaration FROM PUBLIC;
+COMMENT ON FUNCTION prdb.delete_declaration IS 'Internal: removes all that the catalogue holds on a table.';
+
+CREATE OR REPLACE FUNCTION prdb.forget_table(tbl prdb.owned_table) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT prdb.delete_declaration(tbl)
+$$;
+COMMENT ON FUNCTION prdb.forget_table IS 'Internal: removes the caller''s table from the catalogue.';
+
+CREATE OR REPLACE FUNCTION prdb.forget_dropped_tables() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped regclass;
+BEGIN
+    FOR dropped IN
+        SELECT tbl FROM prdb.declaration
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = tbl AND relkind IN ('r', 'p'))
+        FOR UPDATE SKIP LOCKED
+    LOOP
+        PERFORM prdb.delete_declaration(dropped);
+    END LOOP;
+    UPDATE prdb.declaration
+    SET members = ARRAY(SELECT member FROM unnest(members) AS member JOIN pg_class ON oid = member)
+    WHERE cardinality(members) > 1 AND EXISTS (SELECT FROM pg_class WHERE oid = tbl) AND EXISTS (
+        SELECT FROM unnest(members) AS member WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = member));
+END $$;
+COMMENT ON FUNCTION prdb.forget_dropped_tables IS
+    'Internal: removes tables and partitions that no longer exist from the catalogue. Harmless, so open to all.';
+
+-- ON CONFLICT is the one construct that sees past a fixed snapshot: it fails on a row version that the snapshot misses.
+CREATE OR REPLACE FUNCTION prdb.require_current_declaration(rel regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO prdb.declaration (tbl, version) VALUES (rel, 0) ON CONFLICT DO NOTHING;
+    RAISE no_data_found;  -- rolls the probe back
+EXCEPTION
+    WHEN no_data_found THEN
+        RETURN;
+    WHEN serialization_failure THEN
+        RAISE serialization_failure USING
+            MESSAGE = format('could not serialize access to the declaration of table "%s"', prdb.table_label(rel)),
+            HINT = 'Try the transaction again.';
+END $$;
+COMMENT ON FUNCTION prdb.require_current_declaration IS
+    'Internal: raises an error if a table''s declaration has changed since the transaction took its snapshot.';
+
+CREATE OR REPLACE FUNCTION prdb.declaration_of(rel regclass) RETURNS prdb.declaration
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    root regclass := prdb.root_of(rel);
+    model prdb.declaration;
+BEGIN
+    -- A read-only transaction can write temporary tables alone, and nobody else declares those.
+    IF prdb.snapshot_is_fixed() AND NOT current_setting('transaction_read_only')::boolean THEN
+        PERFORM prdb.require_current_declaration(root);
+    END IF;
+    SELECT * INTO model FROM prdb.declaration WHERE tbl = root;
+    RETURN model;
+END $$;
+COMMENT ON FUNCTION prdb.declaration_of IS
+    'Internal: the declaration that a change to this table or partition must keep to; all NULL if there is none.';

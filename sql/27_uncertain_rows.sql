@@ -1,0 +1,125 @@
+-- Declaring and undeclaring. All of this runs with the caller's rights.
+--
+-- Our own DDL fires the event triggers too. They find nothing to do, because checks are added only once the catalogue
+-- lists their table, and removed only once it no longer does. prdb.follow_ddl keeps views from being compiled
+-- at each step: prdb.refresh_views does that once, at the end.
+
+CREATE OR REPLACE FUNCTION prdb.invalidate_plans(member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+BEGIN
+    -- Changes nothing, but rewrites the pg_class row, and so every session plans its statements on the table afresh.
+    EXECUTE format('ALTER TABLE ONLY %s RESET (prdb_no_such_option)', prdb.table_sql(member));
+END $$;
+COMMENT ON FUNCTION prdb.invalidate_plans IS 'Internal: invalidates the cached plans that read a table or partition.';
+
+CREATE OR REPLACE FUNCTION prdb.add_checks(model prdb.declaration, member regclass, scan boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+BEGIN
+    IF model.prob IS NOT NULL AND (SELECT relkind FROM pg_class WHERE oid = member) = 'r' THEN
+        PERFORM prdb.add_probability_check(member, model.prob, scan);
+    END IF;
+    IF model.exclusive_by IS NOT NULL THEN
+        PERFORM prdb.add_group_triggers(model, member);
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.add_checks IS 'Internal: puts the constraint and triggers on a table or partition.';
+
+CREATE OR REPLACE FUNCTION prdb.remove_checks(member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('DROP TRIGGER %I ON %s', tgname, prdb.table_sql(member))
+        FROM pg_trigger WHERE tgrelid = member AND tgname = ANY (prdb.group_triggers() || prdb.movement_trigger())
+        UNION ALL
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', prdb.table_sql(member), conname)
+        FROM pg_constraint WHERE conrelid = member AND conname = prdb.probability_constraint() AND coninhcount = 0
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION prdb.remove_checks IS 'Internal: takes the constraint and triggers off a table or partition.';
+
+CREATE OR REPLACE FUNCTION prdb.lock_and_undeclare(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    member regclass;
+BEGIN
+    PERFORM prdb.lock_views(tbl);  -- first, as their readers do
+    EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', prdb.table_sql(tbl));
+    PERFORM prdb.require_whole_table(tbl), prdb.declaration_of(tbl);
+    IF pg_partition_root(tbl) IS NOT NULL THEN
+        PERFORM prdb.require_fresh_snapshot(tbl);  -- or a partition could be missed
+    END IF;
+    PERFORM prdb.forget_table(tbl), prdb.forget_dropped_tables();
+    FOREACH member IN ARRAY prdb.table_tree(tbl) LOOP
+        PERFORM prdb.require_declarable(member);
+        PERFORM prdb.remove_checks(member), prdb.invalidate_plans(member);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION prdb.lock_and_undeclare IS 'Internal: the first half of every change of a declaration.';
+
+CREATE OR REPLACE FUNCTION prdb.suggest_group_index(tbl regclass, exclusive_by name[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF exclusive_by <> '{}' AND NOT EXISTS (
+        SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+        WHERE indrelid = tbl AND indpred IS NULL AND attname = ANY (exclusive_by))
+    THEN
+        RAISE NOTICE 'table "%" has no index on its groups, so each write will scan it', prdb.table_label(tbl)
+        USING HINT = format('CREATE INDEX ON %s (%s);', prdb.table_sql(tbl),
+                            (SELECT string_agg(quote_ident(col), ', ') FROM unnest(exclusive_by) AS col));
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.suggest_group_index IS 'Internal: tells of a missing index on the group key.';
+
+CREATE OR REPLACE FUNCTION prdb.uncertain_rows(tbl regclass, prob name DEFAULT NULL, exclusive_by name[] DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    exclusive constant boolean := exclusive_by IS NOT NULL;
+    model prdb.declaration;
+    member regclass;
+BEGIN
+    PERFORM prdb.require_owner(tbl);
+    PERFORM prdb.require_declarable(tbl);
+    PERFORM prdb.lock_and_undeclare(tbl);
+    IF prob IS NOT NULL THEN
+        PERFORM prdb.require_probability_column(tbl, prob);
+    ELSIF exclusive THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('exclusive rows of table "%s" need a probability column', prdb.table_label(tbl)),
+            HINT = 'Name it with prob => ''column''.';
+    END IF;
+    IF exclusive THEN
+        PERFORM prdb.require_owner_sees_all(tbl);
+        PERFORM prdb.require_group_key(tbl, exclusive_by);
+        exclusive_by := ARRAY(SELECT unnest(exclusive_by));  -- subscripts start at 1
+    END IF;
+
+    model := prdb.record_declaration(
+        tbl, prob, exclusive_by, CASE WHEN exclusive THEN prdb.key_is_hashable(tbl, exclusive_by) END);
+    FOREACH member IN ARRAY model.members LOOP
+        -- The scan that sums the groups checks each probability too.
+        PERFORM prdb.add_checks(model, member, scan => NOT exclusive);
+    END LOOP;
+    IF exclusive THEN
+        PERFORM prdb.check_stored_totals(model, tbl), prdb.suggest_group_index(tbl, exclusive_by);
+    END IF;
+    PERFORM prdb.refresh_views(tbl);
+END $$;
+COMMENT ON FUNCTION prdb.uncertain_rows IS
+    'Declares that each row exists with the probability in column prob: independently, or at most one per exclusive_by.';
+
+CREATE OR REPLACE FUNCTION prdb.certain(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.require_owner(tbl);
+    IF (prdb.declaration_of(tbl)).tbl IS NULL THEN
+        PERFORM prdb.remove_checks(tbl);  -- a copy made with LIKE has the constraint
+    ELSE
+        PERFORM prdb.lock_and_undeclare(tbl);
+        PERFORM prdb.refresh_views(tbl);
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.certain IS 'Undoes the declaration of a table, and removes its checks. The rows stay.';

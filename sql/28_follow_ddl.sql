@@ -1,0 +1,216 @@
+-- Declarations follow the DDL on their tables. The event triggers run with the rights of whoever issued it.
+--
+-- A restore loads the catalogue before it creates the triggers. So a check is added only to a table that has just
+-- joined a declared one, or has just lost that check; never merely because it is missing.
+
+CREATE OR REPLACE FUNCTION prdb.warn_checks_stay(member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE WARNING 'the checks on uncertain table "%" stay in force', prdb.table_label(member)
+    USING HINT = 'To remove them, call prdb.certain on the table.';
+END $$;
+COMMENT ON FUNCTION prdb.warn_checks_stay IS 'Internal: tells that a dropped or disabled check was put back.';
+
+CREATE OR REPLACE FUNCTION prdb.follow_partitions(model prdb.declaration) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tree regclass[] := prdb.table_tree(model.tbl);
+    attached regclass[] := ARRAY(SELECT unnest(tree) EXCEPT SELECT unnest(model.members));
+    detached regclass[] := ARRAY(SELECT unnest(model.members) EXCEPT SELECT unnest(tree));
+    member regclass;
+BEGIN
+    IF attached || detached = '{}' THEN
+        RETURN;
+    END IF;
+    PERFORM prdb.record_members(model.tbl);
+    model.members := tree;
+    FOREACH member IN ARRAY attached LOOP
+        PERFORM prdb.require_declarable(member);
+        PERFORM prdb.add_checks(model, member, scan => true);
+    END LOOP;
+    FOREACH member IN ARRAY attached LOOP
+        IF model.exclusive_by IS NOT NULL AND pg_relation_size(member) > 0 THEN
+            PERFORM prdb.check_stored_totals(model, member);
+        END IF;
+    END LOOP;
+    PERFORM prdb.remove_checks(oid) FROM pg_class WHERE oid = ANY (detached) AND (prdb.declaration_of(oid)).tbl IS NULL;
+    PERFORM prdb.invalidate_plans(oid) FROM pg_class WHERE oid = ANY (attached || detached);
+    PERFORM prdb.refresh_views(oid) FROM pg_class WHERE oid = ANY (attached || detached);
+END $$;
+COMMENT ON FUNCTION prdb.follow_partitions IS 'Internal: checks new partitions, and makes detached ones ordinary tables.';
+
+CREATE OR REPLACE FUNCTION prdb.follow_table(rel regclass, renamed_column integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model prdb.declaration := prdb.declaration_of(rel);
+    columns name[] := prdb.declared_columns(model.prob, model.exclusive_by);
+    relative regclass;
+BEGIN
+    -- ATTACH PARTITION reports the parent, and INHERIT the child: the declared table may be the other one.
+    FOR relative IN
+        SELECT tbl FROM pg_inherits JOIN prdb.declaration ON tbl = inhrelid WHERE inhparent = rel
+        UNION SELECT tbl FROM pg_inherits JOIN prdb.declaration ON tbl = inhparent WHERE inhrelid = rel
+        UNION SELECT rel WHERE model.tbl = rel
+    LOOP
+        PERFORM prdb.require_whole_table(relative);
+        PERFORM prdb.require_declarable(relative);
+    END LOOP;
+
+    IF model.tbl IS NULL THEN
+        RETURN;
+    ELSIF renamed_column <> 0 THEN
+        -- The event has only the new name. The old one is the declared name that the table has lost.
+        PERFORM prdb.record_rename(model.tbl, old_name, attname)
+        FROM unnest(columns) AS old_name, pg_attribute
+        WHERE attrelid = rel AND attnum = renamed_column
+          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = rel AND attname = old_name);
+    ELSIF EXISTS (SELECT FROM prdb.column_signature(model.tbl, columns)
+                  WHERE (types, collations) IS DISTINCT FROM (model.column_types, model.column_collations)) THEN
+        PERFORM prdb.uncertain_rows(model.tbl, model.prob, model.exclusive_by);
+    ELSE
+        PERFORM prdb.follow_partitions(model);
+        IF model.exclusive_by IS NOT NULL THEN
+            PERFORM prdb.require_owner_sees_all(model.tbl), prdb.provide_group_checker(model.tbl);
+            PERFORM prdb.keep_group_triggers_enabled(rel);
+        END IF;
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.follow_table IS 'Internal: brings a declaration in line with a table that was created or altered.';
+
+-- Our checks are known by their names, so on a declared table those names and those checks must stay together.
+CREATE OR REPLACE FUNCTION prdb.require_check_names(catalogue regclass, object oid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    rel regclass;
+BEGIN
+    IF catalogue = 'pg_trigger'::regclass THEN
+        SELECT tgrelid INTO rel
+        FROM pg_trigger JOIN prdb.declaration ON tbl = prdb.root_of(tgrelid)
+        WHERE oid = object AND (tgname = ANY (prdb.group_triggers())) <> (tgfoid = to_regprocedure(group_checker || '()'));
+    ELSE
+        SELECT conrelid INTO rel
+        FROM pg_constraint JOIN prdb.declaration ON tbl = prdb.root_of(conrelid) AND prob IS NOT NULL
+        JOIN pg_class ON pg_class.oid = conrelid AND relkind = 'r'
+        WHERE pg_constraint.oid = object AND NOT EXISTS (
+            SELECT FROM pg_constraint WHERE conrelid = pg_class.oid AND conname = prdb.probability_constraint());
+    END IF;
+    IF FOUND THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('cannot rename or replace the checks on uncertain table "%s"', prdb.table_label(rel)),
+            HINT = 'To remove them, call prdb.certain on the table.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.require_check_names IS 'Internal: refuses the renaming or replacing of one of our checks.';
+
+CREATE OR REPLACE FUNCTION prdb.declarations_after_ddl() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    command record;
+BEGIN
+    IF NOT prdb.snapshot_is_fixed() AND NOT EXISTS (SELECT FROM prdb.declaration) THEN
+        RETURN;
+    END IF;
+    FOR command IN SELECT classid, objid, objsubid, command_tag, object_type FROM pg_event_trigger_ddl_commands() LOOP
+        IF command.object_type = 'trigger' AND command.command_tag <> 'COMMENT'
+           OR command.object_type = 'table constraint' AND command.command_tag LIKE 'ALTER %' THEN
+            PERFORM prdb.require_check_names(command.classid, command.objid);
+        ELSIF command.classid = 'pg_class'::regclass AND command.command_tag NOT IN ('COMMENT', 'SECURITY LABEL') THEN
+            -- A new relation can be given the OID of a temporary table that vanished with its session.
+            IF command.command_tag NOT LIKE 'ALTER %' AND EXISTS (SELECT FROM prdb.declaration WHERE tbl = command.objid) THEN
+                PERFORM prdb.forget_table(command.objid::regclass);
+            END IF;
+            IF command.object_type IN ('table', 'table column', 'foreign table') THEN
+                PERFORM prdb.follow_table(command.objid, command.objsubid);
+            END IF;
+        END IF;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION prdb.declarations_after_ddl IS 'Internal: event trigger for CREATE and ALTER.';
+
+CREATE OR REPLACE FUNCTION prdb.declarations_before_rewrite() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- PostgreSQL's AT_REWRITE_DEFAULT_VAL and AT_REWRITE_COLUMN_REWRITE: the rewrites that compute values.
+    new_values constant integer := 2 | 4;
+BEGIN
+    IF pg_event_trigger_table_rewrite_reason() & new_values <> 0 THEN
+        PERFORM prdb.record_rewrite(tbl) FROM prdb.declaration_of(pg_event_trigger_table_rewrite_oid())
+        WHERE prob IS NOT NULL;
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.declarations_before_rewrite IS 'Internal: event trigger for rewrites, which fire no other trigger.';
+
+CREATE OR REPLACE FUNCTION prdb.declarations_after_drop() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped record;
+    member regclass;
+    model prdb.declaration;
+BEGIN
+    IF NOT prdb.snapshot_is_fixed() AND NOT EXISTS (SELECT FROM prdb.declaration) THEN
+        RETURN;
+    END IF;
+    IF EXISTS (SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table'
+               AND objid IN (SELECT unnest(members) FROM prdb.declaration)) THEN
+        PERFORM prdb.forget_dropped_tables();
+    END IF;
+
+    FOR dropped IN
+        SELECT objid, address_names[3] AS name FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table column'
+    LOOP
+        model := prdb.declaration_of(dropped.objid);
+        IF dropped.name = ANY (prdb.declared_columns(model.prob, model.exclusive_by)) THEN
+            RAISE dependent_objects_still_exist USING
+                MESSAGE = format('cannot drop column "%s" of uncertain table "%s"', dropped.name, prdb.table_label(model.tbl)),
+                DETAIL = 'The table''s declaration names this column.',
+                HINT = 'First call prdb.certain on the table, or declare it without this column.';
+        END IF;
+    END LOOP;
+
+    -- Putting a check back, where refusing would do as well, lets pg_restore --clean drop it just before its table.
+    FOR member IN
+        SELECT DISTINCT to_regclass(format('%I.%I', address_names[1], address_names[2]))
+        FROM pg_event_trigger_dropped_objects()
+        WHERE object_type = 'trigger' AND address_names[3] = ANY (prdb.group_triggers())
+           OR object_type = 'table constraint' AND address_names[3] = prdb.probability_constraint()
+    LOOP
+        CONTINUE WHEN member IS NULL;
+        PERFORM prdb.put_checks_back(prdb.declaration_of(member), member);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION prdb.declarations_after_drop IS 'Internal: event trigger for drops.';
+
+CREATE OR REPLACE FUNCTION prdb.put_checks_back(model prdb.declaration, member regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF model.prob IS NOT NULL AND (SELECT relkind FROM pg_class WHERE oid = member) = 'r'
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = member AND conname = prdb.probability_constraint())
+    THEN
+        PERFORM prdb.add_probability_check(member, model.prob, scan => true), prdb.warn_checks_stay(member);
+    END IF;
+    IF model.exclusive_by IS NOT NULL
+       AND NOT prdb.group_triggers() <@ ARRAY(SELECT tgname FROM pg_trigger WHERE tgrelid = member)
+    THEN
+        PERFORM prdb.add_group_triggers(model, member), prdb.warn_checks_stay(member);
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.put_checks_back IS 'Internal: replaces the checks that a command has dropped from a declared table.';
+
+DO $$
+DECLARE
+    handler record;
+BEGIN
+    FOR handler IN
+        SELECT 'prdb_' || name AS trigger_name, name, event
+        FROM (VALUES ('declarations_after_ddl', 'ddl_command_end'),
+                     ('declarations_before_rewrite', 'table_rewrite'),
+                     ('declarations_after_drop', 'sql_drop')) AS handlers(name, event)
+        WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtname = 'prdb_' || name)
+    LOOP
+        EXECUTE pg_catalog.format(
+            'CREATE EVENT TRIGGER %1$I ON %2$I EXECUTE FUNCTION prdb.%3$I();
+             ALTER EVENT TRIGGER %1$I ENABLE ALWAYS;
+             COMMENT ON EVENT TRIGGER %1$I IS ''Keeps declarations in line with their tables.''',
+            handler.trigger_name, handler.event, handler.name);
+    END LOOP;
+END $$;
