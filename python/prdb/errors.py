@@ -25,6 +25,10 @@ class InvalidArgument(PrdbError):
     sqlstate = "22023"
 
 
+class ConcurrentChange(PrdbError):
+    sqlstate = "40001"
+
+
 class InvalidSyntax(PrdbError):
     sqlstate = "42601"
 

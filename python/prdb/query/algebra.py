@@ -1,0 +1,329 @@
+"""The algebra between a query's syntax and its plan.
+
+A block stands for its possible rows: all combinations of its items' rows, each of which exists in the worlds where
+those rows exist and all conditions hold. Every column is a variable with a name of its own in the whole statement, so
+an expression is plain SQL text that stays valid wherever its variables are in sight. A variable that a block uses but
+does not define comes from a block around it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import Literal
+
+from prdb.query.catalog import INTERNAL, TEXT, UNKNOWN, Relation, SqlType
+
+
+class Sql:
+    """An expression that can stand as an operand. Its type is looked up only when it is needed."""
+
+    def __init__(
+        self, text: str, variables: Iterable["Var"] = (), find_type: Callable[[], SqlType] = lambda: INTERNAL
+    ) -> None:
+        self.text = text
+        self.variables = frozenset(variables)
+        self._find_type = find_type
+
+    @cached_property
+    def type(self) -> SqlType:
+        return self._find_type()
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Var(Sql):
+    def __init__(self, number: int, find_type: Callable[[], SqlType]) -> None:
+        self.number = number
+        # As far as the query is translated: an outer join takes it back.
+        self.not_null = False
+        super().__init__(f"prdb_c{number}", (self,), find_type)
+
+    def __hash__(self) -> int:
+        return self.number  # so that sets keep one order, and a query always compiles to the same text
+
+
+NULL = Sql("NULL", (), lambda: UNKNOWN)
+
+
+class Names:
+    """Makes the variables and aliases of one statement."""
+
+    def __init__(self) -> None:
+        self._numbers = count(1)
+
+    def var(self, find_type: Callable[[], SqlType] = lambda: INTERNAL) -> Var:
+        return Var(next(self._numbers), find_type)
+
+    def var_like(self, value: Sql) -> Var:
+        return self.var(lambda: TEXT if value.type is UNKNOWN else value.type)
+
+    def alias(self) -> str:
+        return f"prdb_t{next(self._numbers)}"
+
+
+def variables_of(parts: "Iterable[Sql | Formula]") -> frozenset[Var]:
+    return frozenset(variable for part in parts for variable in part.variables)
+
+
+def compose(template: str, *operands: Sql) -> Sql:
+    """Fills the {} of a template that the compiler itself wrote."""
+    return Sql(template.format(*operands), variables_of(operands))
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Holds where the expression is true, in all worlds alike."""
+
+    sql: Sql
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return self.sql.variables
+
+
+@dataclass(frozen=True, eq=False)
+class Equal(Condition):
+    """An equality under which each side determines the other, as GROUP BY sees values."""
+
+    left: Sql
+    right: Sql
+
+
+@dataclass(frozen=True, eq=False)
+class IsNull(Condition):
+    operand: Var
+
+
+@dataclass(frozen=True, eq=False)
+class Exists:
+    block: "Block"
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return self.block.inputs
+
+
+@dataclass(frozen=True, eq=False)
+class RowExists:
+    table: "Table"
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return frozenset(self.table.event.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """An event that a plan has computed into columns. They are NULL where an outer join found no row: false."""
+
+    columns: tuple[Var, ...]
+    nullable: bool = False
+
+    @property
+    def variables(self) -> frozenset[Var]:
+        return frozenset(self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Connective:
+    parts: "tuple[Formula, ...]"
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return variables_of(self.parts)
+
+
+class And(Connective):
+    pass
+
+
+class Or(Connective):
+    pass
+
+
+class Not(Connective):
+    """Two-valued, of one part: SQL's third value is settled when a formula is made."""
+
+
+# Blocks hold formulas over Exists. A plan turns them into events: formulas over RowExists and Stored.
+Formula = Condition | Exists | RowExists | Stored | Connective
+TRUE = And(())
+
+
+def conjuncts(formula: Formula) -> list[Formula]:
+    if isinstance(formula, And):
+        return [part for operand in formula.parts for part in conjuncts(operand)]
+    return [formula]
+
+
+def all_of(parts: Iterable[Formula]) -> Formula:
+    flat = conjuncts(And(tuple(parts)))
+    return flat[0] if len(flat) == 1 else And(tuple(flat)) if flat else TRUE
+
+
+def negation(formula: Formula) -> Formula:
+    if isinstance(formula, Condition):
+        return Condition(compose("({} IS NOT TRUE)", formula.sql))
+    return formula.parts[0] if isinstance(formula, Not) else Not((formula,))
+
+
+def leaves(formula: Formula) -> Iterator[Formula]:
+    if isinstance(formula, Connective):
+        for part in formula.parts:
+            yield from leaves(part)
+    else:
+        yield formula
+
+
+def map_leaves(formula: Formula, rule: Callable[[Formula], Formula]) -> Formula:
+    if isinstance(formula, Connective):
+        return type(formula)(tuple(map_leaves(part, rule) for part in formula.parts))
+    return rule(formula)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    relation: Relation
+    only: bool
+    # By the name of a column or a system column, or WHOLE_ROW.
+    columns: dict[str, Var]
+    # The columns that tell its rows apart, if the caller can read any such.
+    identity: tuple[Var, ...]
+    # What the row's existence is computed from, by role; `scan` fills them.
+    event: dict[str, Var]
+
+    @property
+    def defines(self) -> list[Var]:
+        return list(self.columns.values())
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A query that gives the same rows in every world."""
+
+    query: Sql
+    defines: list[Var]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return self.query.variables
+
+
+@dataclass(frozen=True, eq=False)
+class Let:
+    variable: Var
+    value: Sql
+
+    @property
+    def defines(self) -> list[Var]:
+        return [self.variable]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return self.value.variables
+
+
+@dataclass(frozen=True, eq=False)
+class LeftJoin:
+    """The block's rows, or one row of NULLs in the worlds where it has none. The ON clause is among its conditions."""
+
+    block: "Block"
+    defines: list[Var]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return self.block.inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    block: "Block"
+    outputs: list[Sql]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return self.block.inputs | (variables_of(self.outputs) - self.block.defines)
+
+
+@dataclass(frozen=True, eq=False)
+class SetOperation:
+    """DISTINCT is the union of one branch."""
+
+    operator: Literal["union", "intersect", "except"]
+    distinct: bool
+    branches: list[Query]
+    defines: list[Var]
+
+    @cached_property
+    def inputs(self) -> frozenset[Var]:
+        return frozenset(variable for branch in self.branches for variable in branch.inputs)
+
+
+Item = Table | Opaque | Let | LeftJoin | SetOperation
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    # An item may use the variables of those before it.
+    items: list[Item] = field(default_factory=list)
+    conditions: list[Formula] = field(default_factory=list)
+
+    @cached_property
+    def defines(self) -> frozenset[Var]:
+        return frozenset(variable for item in self.items for variable in item.defines)
+
+    @cached_property
+    def inputs(self) -> frozenset[Var]:
+        used = variables_of(self.conditions).union(*(item.inputs for item in self.items))
+        return used - self.defines
+
+    def __add__(self, other: "Block") -> "Block":
+        return Block(self.items + other.items, self.conditions + other.conditions)
+
+
+def subblocks(part: Item | Formula) -> list[Block]:
+    if isinstance(part, SetOperation):
+        return [branch.block for branch in part.branches]
+    if isinstance(part, (LeftJoin, Exists)):
+        return [part.block]
+    return [block for operand in part.parts for block in subblocks(operand)] if isinstance(part, Connective) else []
+
+
+def parts_of(block: Block) -> Iterator[Item | Formula]:
+    """The items and conditions at all depths, as often as they occur."""
+    for part in (*block.items, *block.conditions):
+        yield part
+        for inner in subblocks(part):
+            yield from parts_of(inner)
+
+
+def uncertain_tables(block: Block) -> list[Table]:
+    return [part for part in parts_of(block) if isinstance(part, Table) and part.relation.uncertain]
+
+
+def is_certain(block: Block) -> bool:
+    """Whether plain joins give the block's rows, with no event to compute."""
+    parts = list(parts_of(block))
+    plain = all(isinstance(part, (Table, Opaque, Let, LeftJoin, Condition)) for part in parts)
+    return plain and not uncertain_tables(block)
+
+
+def map_blocks(block: Block, rule: Callable[[Block], Block]) -> Block:
+    """Applies a rewrite to all blocks, the inner ones first."""
+
+    def item(part: Item) -> Item:
+        if isinstance(part, SetOperation):
+            return replace(part, branches=[Query(map_blocks(b.block, rule), b.outputs) for b in part.branches])
+        return replace(part, block=map_blocks(part.block, rule)) if isinstance(part, LeftJoin) else part
+
+    # An Exists that occurs twice stays one object, so that it is computed once.
+    found = {leaf: None for condition in block.conditions for leaf in leaves(condition)}
+    rewritten = {leaf: Exists(map_blocks(leaf.block, rule)) if isinstance(leaf, Exists) else leaf for leaf in found}
+    conditions = [map_leaves(condition, rewritten.__getitem__) for condition in block.conditions]
+    return rule(Block([item(part) for part in block.items], conditions))

@@ -1,0 +1,169 @@
+"""Splits a SELECT that holds markers: one part runs in every world, and the rest applies to the answers."""
+
+from collections.abc import Hashable
+
+from pglast import ast
+from pglast.enums import LimitOption
+
+from prdb.errors import MisplacedMarker, Unsupported
+from prdb.query import syntax
+from prdb.query.algebra import Var
+from prdb.query.markers import Marker, read_marker
+from prdb.query.render import Context, Renderer
+from prdb.query.syntax import Node
+
+_OUTER_QUERY = "Put the marker in a subquery, and do the rest in the query around it."
+
+
+class Boundary:
+    def __init__(self, select: Node, context: Context) -> None:
+        self._select = select
+        self._context = context
+        self._resolver = context.resolver
+        self._windows = {window.name: window for window in select.windowClause or ()}
+        self._refuse_misplaced_markers()
+        where, having = (syntax.conjuncts(clause) for clause in (select.whereClause, select.havingClause))
+        self._filters = [part for part in where + having if self._holds_marker(part)]
+        targets = [target for target in select.targetList or () if not self._holds_marker(target)]
+        keys = [self._group_key(key) for key in select.groupClause or ()]
+        plain_keys = [key for key in keys if not isinstance(key, ast.GroupingSet)]
+        self.in_world = syntax.replace(
+            select,
+            withClause=None,
+            distinctClause=None,
+            intoClause=None,
+            targetList=(*targets, *map(syntax.target, plain_keys)),
+            whereClause=syntax.conjunction([part for part in where if not self._holds_marker(part)]),
+            groupClause=None,
+            havingClause=syntax.conjunction([part for part in having if not self._holds_marker(part)]),
+            windowClause=tuple(w for w in self._windows.values() if not self._holds_marker(w)) or None,
+            sortClause=None,
+            limitOffset=None,
+            limitCount=None,
+            limitOption=LimitOption.LIMIT_OPTION_DEFAULT,
+        )
+        self._resolver.add_variant(self.in_world, select)
+        if keys:
+            # By position, since a key that is a constant would be read as one.
+            first = len(self._resolver.outputs(self.in_world)) - len(plain_keys) + 1
+            positions = [ast.A_Const(val=ast.Integer(ival=first + offset)) for offset in range(len(plain_keys))]
+            sets = [key for key in keys if isinstance(key, ast.GroupingSet)]
+            self.in_world.groupClause = (*positions, *sets)
+        self.answer_keys = [self._key(output.value) for output in self._resolver.outputs(self.in_world)]
+        calls = context.tracer.markers(tuple(syntax.children(select)))
+        self.markers = list(dict.fromkeys(map(read_marker, calls)))
+
+    def over_answers(
+        self, renderer: Renderer, known: dict[Hashable, Var], markers: dict[Marker, Var]
+    ) -> tuple[Node, frozenset[Var]]:
+        """The SELECT with these variables for its answer columns and markers, and no FROM yet."""
+        select, tracer = self._select, self._context.tracer
+        own_sources = {self._resolver.source(node) for node in syntax.walk(select.fromClause or (), subqueries=False)}
+
+        def substitute(node: Node) -> Var | None:
+            if id(node) in calls:
+                return markers[read_marker(node)]
+            if not isinstance(node, (ast.String, ast.Integer, ast.A_Const)) and (found := known.get(self._key(node))):
+                return found
+            column = self._resolver.column(node) if isinstance(node, ast.ColumnRef) else None
+            if column and self._resolver.unmerged(column).source in own_sources:
+                raise MisplacedMarker(
+                    f'column "{syntax.show(node)}" is not an answer column',
+                    detail="ORDER BY, and expressions that hold a marker, apply to the answers.",
+                    hint="Add it to the select list or to GROUP BY.",
+                )
+            if id(node) in own_nodes:
+                self._refuse_in_world_part(node)
+            return None
+
+        outputs = zip(self._resolver.outputs(select), self._resolver.output_names(select), strict=True)
+        ctes = [cte for cte in (select.withClause.ctes if select.withClause else ()) if not tracer.is_uncertain(cte)]
+        outer = syntax.replace(
+            select,
+            withClause=syntax.replace(select.withClause, ctes=tuple(ctes)) if ctes else None,
+            targetList=tuple(syntax.target(self._answer_or(output.value, known), name) for output, name in outputs),
+            fromClause=None,
+            whereClause=syntax.conjunction(self._filters),
+            groupClause=None,
+            groupDistinct=False,
+            havingClause=None,
+            windowClause=self._answer_windows() or None,
+            distinctClause=select.distinctClause and tuple(map(self._by_position, select.distinctClause)),
+            sortClause=select.sortClause
+            and tuple(syntax.replace(key, node=self._by_position(key.node)) for key in select.sortClause),
+        )
+        parts = tuple(syntax.children(outer))
+        own_nodes = {id(node) for node in syntax.walk(parts, subqueries=False)}
+        calls = {id(call) for call in tracer.markers(parts)}
+        rendered, variables = renderer.tree(tuple(getattr(outer, field) for field in outer), substitute)
+        return syntax.replace(outer, **dict(zip(outer, rendered, strict=True))), variables
+
+    def _answer_or(self, value: Node, known: dict[Hashable, Var]) -> Node:
+        return value if self._holds_marker(value) else syntax.column_ref(known[self._key(value)].text)
+
+    def _by_position(self, key: Node) -> Node:
+        position = self._resolver.output_named(key) if key else None
+        return key if position is None else ast.A_Const(val=ast.Integer(ival=position + 1))
+
+    def _holds_marker(self, node: Node) -> bool:
+        return bool(self._context.tracer.markers((node, *self._windows_of(node))))
+
+    def _windows_of(self, node: Node) -> list[Node]:
+        """The named windows that an expression uses, directly or through one another."""
+        found = []
+        for window in syntax.walk(node, subqueries=False):
+            name = (window.refname or window.name) if isinstance(window, ast.WindowDef) else None
+            if name in self._windows and self._windows[name] is not window:
+                found += [self._windows[name], *self._windows_of(self._windows[name])]
+        return found
+
+    def _answer_windows(self) -> tuple[Node, ...]:
+        select = self._select
+        users = [target for target in select.targetList or () if self._holds_marker(target)]
+        used = {id(window) for window in self._windows_of((*users, select.sortClause, select.distinctClause))}
+        return tuple(window for window in self._windows.values() if id(window) in used)
+
+    def _group_key(self, key: Node) -> Node:
+        position = self._resolver.output_named(key)
+        key = key if position is None else self._resolver.outputs(self._select)[position].value
+        if self._holds_marker(key):
+            raise MisplacedMarker("a marker cannot be in GROUP BY", hint=_OUTER_QUERY)
+        return key
+
+    def _refuse_misplaced_markers(self) -> None:
+        select, markers = self._select, self._context.tracer.markers
+        places = {"FROM": select.fromClause, "VALUES": select.valuesLists}
+        places["LIMIT or OFFSET"] = (select.limitCount, select.limitOffset)
+        for place, clause in places.items():
+            if markers(clause):
+                raise MisplacedMarker(f"a marker cannot be in {place}", hint=_OUTER_QUERY)
+        if select.lockingClause:
+            raise Unsupported(
+                "FOR UPDATE and FOR SHARE cannot be used with a marker", hint="Answers are no stored rows."
+            )
+        for node in syntax.walk(tuple(syntax.children(select)), subqueries=False):
+            if self._context.functions.is_aggregate(node) and markers(node):
+                raise MisplacedMarker("a marker cannot be inside an aggregate", hint=_OUTER_QUERY)
+
+    def _refuse_in_world_part(self, node: Node) -> None:
+        if self._context.functions.is_aggregate(node):
+            raise MisplacedMarker(
+                f"aggregate {syntax.show(node)} is not an answer column", hint="Add it to the select list."
+            )
+        if isinstance(node, ast.SubLink) and self._context.tracer.is_uncertain(node.subselect):
+            raise MisplacedMarker(
+                "a subquery over uncertain rows is not an answer column",
+                detail="ORDER BY, and expressions that hold a marker, apply to the answers.",
+                hint="Make it a condition of its own, joined by AND, or add it to the select list.",
+            )
+
+    def _key(self, node: Node) -> Hashable:
+        """Equal for expressions that are written alike, but for how they name their columns."""
+        if isinstance(node, tuple):
+            return tuple(map(self._key, node))
+        if not isinstance(node, ast.Node):
+            return node  # type: ignore[no-any-return]
+        if isinstance(node, ast.ColumnRef) and (column := self._resolver.column(node)):
+            return self._resolver.unmerged(column)
+        fields = [field for field in node if field not in node._ATTRS_TO_IGNORE_IN_COMPARISON]
+        return type(node), *(self._key(getattr(node, field)) for field in fields)

@@ -1,0 +1,98 @@
+"""Replaces each marker block of a statement with plain SQL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pglast import ast
+
+from prdb.errors import MisplacedMarker, Unsupported
+from prdb.query import syntax
+from prdb.query.algebra import Query, Var
+from prdb.query.boundary import Boundary
+from prdb.query.catalog import Catalog
+from prdb.query.functions import Functions
+from prdb.query.probe import Probe
+from prdb.query.render import Context, Renderer
+from prdb.query.resolve import SOURCE_CTE, STATEMENTS, Resolver, source_of
+from prdb.query.routes import plan_answers
+from prdb.query.syntax import Node
+from prdb.query.tracing import Tracer
+from prdb.query.translate import Translator
+
+
+@dataclass(frozen=True)
+class Compiled:
+    sql: str
+    # A few lines for each marker block.
+    explanation: list[str]
+
+
+def compile_query(
+    text: str, catalog: Catalog, parameter_types: Mapping[int, str], *, keep_source: bool, only_select: bool
+) -> Compiled:
+    """With `keep_source`, a SELECT carries the query as given in a CTE that it never reads."""
+    statement = syntax.parse(text)
+    is_select = isinstance(statement, ast.SelectStmt) and not statement.intoClause
+    if not (is_select or (isinstance(statement, STATEMENTS) and not only_select)):
+        raise Unsupported("the query must be a SELECT", hint="Use its result in your statement, as a subquery.")
+    statement = source_of(statement)
+    compiler = _Compiler(catalog, parameter_types)
+    ctes = statement.withClause.ctes if statement.withClause else ()
+    only_reads = is_select and all(isinstance(cte.ctequery, ast.SelectStmt) for cte in ctes)
+    if only_reads:
+        catalog.validate(Probe(catalog, parameter_types).without_parameters(statement))
+    elif only_select:
+        raise Unsupported("the query must not write", hint="Move INSERT, UPDATE or DELETE out of its WITH clause.")
+    tree = compiler.compile(statement)
+    if keep_source and only_reads:
+        source = syntax.replace(ast.CommonTableExpr(ctename=SOURCE_CTE, ctematerialized=0), ctequery=statement)
+        clause = tree.withClause or ast.WithClause(ctes=())
+        tree = syntax.replace(tree, withClause=syntax.replace(clause, ctes=(source, *clause.ctes)))
+    return Compiled(syntax.show(tree), compiler.explanation)
+
+
+class _Compiler:
+    def __init__(self, catalog: Catalog, parameter_types: Mapping[int, str]) -> None:
+        probe, functions = Probe(catalog, parameter_types), Functions(catalog)
+        resolver = Resolver(catalog, probe)
+        self._context = Context(catalog, probe, resolver, functions, Tracer(resolver, functions))
+        self._renderer = Renderer(self._context, self._compile_block)
+        self._translator = Translator(self._context, self._renderer)
+        self._explained: dict[int, list[str]] = {}
+
+    @property
+    def explanation(self) -> list[str]:
+        return [line for lines in self._explained.values() for line in lines]
+
+    def compile(self, statement: Node) -> Node:
+        context = self._context
+        context.resolver.add(statement)
+        for node in syntax.walk(statement):
+            is_write = isinstance(node, STATEMENTS) and not isinstance(node, ast.SelectStmt)
+            if is_write and context.tracer.markers(tuple(syntax.children(node))):
+                raise MisplacedMarker("a marker must be in a SELECT", hint="Put it in a subquery.")
+        return self._renderer.tree(statement)[0]
+
+    def _compile_block(self, select: Node) -> tuple[Node, frozenset[Var]]:
+        context = self._context
+        boundary = Boundary(select, context)
+        context.tracer.check(boundary.in_world)
+        query = self._translator.select(boundary.in_world)
+        outputs = dict(zip(boundary.answer_keys, query.outputs, strict=True))
+        answers = plan_answers(Query(query.block, list(outputs.values())), boundary.markers, context.names)
+        self._explained[id(select)] = answers.explanation
+        columns = dict(zip(outputs, answers.columns, strict=True))
+        outer, used = boundary.over_answers(self._renderer, columns, answers.markers)
+        source = syntax.subquery(answers.select, ast.Alias(aliasname=context.names.alias()))
+        where = syntax.conjunction([*self._guard(), *syntax.conjuncts(outer.whereClause)])
+        own = {*answers.columns, *answers.markers.values()}
+        return syntax.replace(outer, fromClause=(source,), whereClause=where), (used - own) | query.inputs
+
+    def _guard(self) -> list[Node]:
+        """Stops a reader for whom the tables are declared otherwise than they were here."""
+        tables = list(
+            dict.fromkeys([*self._context.tracer.tables, *(t.root for t in self._context.functions.tables_read)])
+        )
+        versions = ",".join(str(table.declaration.version if table.declaration else 0) for table in tables)
+        names = ", ".join(table.regclass for table in tables)
+        return [syntax.Verbatim(f"prdb.unchanged(ARRAY[{names}], '{{{versions}}}')")] if tables else []

@@ -1,0 +1,128 @@
+"""Prints the parts of a query that stay as the user wrote them, with variables for the columns that a plan provides."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pglast import ast
+
+from prdb.errors import Unsupported
+from prdb.query import syntax
+from prdb.query.algebra import Names, Sql, Var
+from prdb.query.catalog import Catalog, SqlType
+from prdb.query.functions import Functions
+from prdb.query.probe import Probe
+from prdb.query.resolve import Resolver
+from prdb.query.scopes import Column, Cte, Scope
+from prdb.query.syntax import Node
+from prdb.query.tracing import Tracer
+
+# Gives the variable that stands for a node, or None to look inside the node.
+Substitution = Callable[[Node], Var | None]
+
+
+@dataclass
+class Context:
+    """What all steps of one compilation share."""
+
+    catalog: Catalog
+    probe: Probe
+    resolver: Resolver
+    functions: Functions
+    tracer: Tracer
+    names: Names = field(default_factory=Names)
+    # The columns of the FROM items that are being turned into algebra.
+    bound: dict[Column, Var] = field(default_factory=dict)
+
+
+class Renderer:
+    def __init__(self, context: Context, compile_block: Callable[[Node], tuple[Node, frozenset[Var]]]) -> None:
+        self._context = context
+        self._compile_block = compile_block
+        self._cte_names: dict[int, str] = {}
+        self._dissolved: set[int] = set()
+        self._inlining: set[Cte] = set()
+
+    def sql(self, node: Node, scope: Scope, substitute: Substitution | None = None) -> Sql:
+        tree, variables = self.tree(node, substitute)
+        by_name = {variable.text: variable for variable in variables}
+        if variable := by_name.get(syntax.bare_name(tree) or ""):
+            return variable
+
+        def find_type() -> SqlType:
+            return self._context.probe.type_of(node, scope)
+
+        text = syntax.show(tree)
+        is_atom = isinstance(tree, (ast.ParamRef, ast.FuncCall, ast.ColumnRef))
+        return Sql(text if is_atom else f"({text})", variables, find_type)
+
+    def tree(self, root: Node, substitute: Substitution | None = None) -> tuple[Node, frozenset[Var]]:
+        """A printable copy, with its marker blocks compiled, and the variables that it uses."""
+        used: set[Var] = set()
+
+        def rule(node: Node) -> Node:
+            variable = (substitute and substitute(node)) or self._bound(node)
+            if variable:
+                used.add(variable)
+                return syntax.column_ref(variable.text)
+            if self._context.tracer.is_marker_block(node):
+                block, variables = self._compile_block(node)
+                used.update(variables)
+                return block
+            return self._rewrite(node, rule)
+
+        return syntax.transform(root, rule), frozenset(used)
+
+    @contextmanager
+    def dissolving(self, select: Node) -> Iterator[None]:
+        """While a SELECT is turned into algebra, its WITH clause has no place in the output."""
+        self._dissolved.add(id(select))
+        yield
+        self._dissolved.discard(id(select))
+
+    def _bound(self, node: Node) -> Var | None:
+        if not isinstance(node, ast.ColumnRef) or not self._context.bound:
+            return None
+        column = self._context.resolver.column(node)
+        return self._context.bound.get(column) if column else None
+
+    def _rewrite(self, node: Node, rule: Callable[[Node], Node]) -> Node:
+        if isinstance(node, ast.CommonTableExpr):
+            return syntax.replace(syntax.transform_children(node, rule), ctename=self._cte_name(node))
+        if isinstance(node, ast.RangeVar) and (source := self._context.resolver.source(node)) and source.cte:
+            return self._cte_reference(node, source.cte, rule)
+        if not self._context.bound:
+            return None
+        if isinstance(node, ast.SelectStmt) and any(map(self._bound, syntax.walk(node.targetList or ()))):
+            return syntax.transform_children(syntax.replace(node, targetList=self._named_targets(node)), rule)
+        if isinstance(node, ast.RowExpr):
+            expand = self._context.resolver.expand
+            fields = tuple(value for argument in node.args or () for value in expand(argument))
+            return syntax.replace(node, args=syntax.transform(fields, rule))
+        if self._context.functions.is_aggregate(node):
+            references = [part for part in syntax.walk(node) if isinstance(part, ast.ColumnRef)]
+            if references and all(map(self._bound, references)):
+                raise Unsupported("an aggregate of an outer query's columns is not supported under a marker")
+        return None
+
+    def _named_targets(self, select: Node) -> tuple[Node, ...]:
+        """A select list whose names and width survive the change from columns to variables."""
+        resolver = self._context.resolver
+        outputs = zip(resolver.outputs(select), resolver.output_names(select), strict=True)
+        return tuple(syntax.target(output.value, name) for output, name in outputs)
+
+    def _cte_name(self, node: Node) -> str:
+        """A CTE loses its name, which could hide a table of a view that is seen through."""
+        if id(node) not in self._cte_names:
+            self._cte_names[id(node)] = self._context.names.alias()
+        return self._cte_names[id(node)]
+
+    def _cte_reference(self, node: Node, cte: Cte, rule: Callable[[Node], Node]) -> Node:
+        name = self._cte_name(cte.node)
+        alias = node.alias or ast.Alias(aliasname=node.relname)
+        if id(cte.owner) not in self._dissolved or cte in self._inlining:
+            return syntax.replace(node, relname=name, alias=alias)
+        self._inlining.add(cte)
+        definition = syntax.show(syntax.transform(cte.node, rule))
+        self._inlining.discard(cte)
+        return syntax.subquery(f"WITH {'RECURSIVE ' * cte.recursive}{definition} SELECT * FROM {name}", alias)

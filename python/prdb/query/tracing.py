@@ -1,0 +1,84 @@
+"""Finds the parts of a query that differ from world to world, looking through CTEs and views."""
+
+from pglast import ast
+
+from prdb.errors import NotPermitted, Unsupported
+from prdb.query import syntax
+from prdb.query.catalog import Relation
+from prdb.query.functions import Functions
+from prdb.query.resolve import Resolver
+from prdb.query.syntax import Node
+
+
+class Tracer:
+    def __init__(self, resolver: Resolver, functions: Functions) -> None:
+        self._resolver = resolver
+        self._functions = functions
+        self._uncertain: dict[int, tuple[Node, bool]] = {}
+        self._checked: set[int] = set()
+        # Every table and view under a marker, the certain ones too: a change to one must outdate the plan.
+        self.tables: dict[Relation, None] = {}
+
+    def markers(self, node: Node) -> list[Node]:
+        """The markers in an expression that belong to its own query level."""
+        return [part for part in syntax.walk(node, subqueries=False) if self._functions.is_marker(part)]
+
+    def is_marker_block(self, node: Node) -> bool:
+        return isinstance(node, ast.SelectStmt) and bool(self.markers(tuple(syntax.children(node))))
+
+    def is_uncertain(self, node: Node) -> bool:
+        if not isinstance(node, ast.Node):
+            return any(self.is_uncertain(child) for child in syntax.children(node))
+        if id(node) not in self._uncertain:
+            self._uncertain[id(node)] = node, False  # where a recursive CTE meets itself
+            self._uncertain[id(node)] = node, self._find_uncertain(node)
+        return self._uncertain[id(node)][1]
+
+    def definition(self, node: Node) -> Node:
+        """The query that a FROM item names, if it is a CTE or a view."""
+        source = self._resolver.source(node)
+        if source and source.cte:
+            return source.cte.node.ctequery
+        if source and source.relation and source.relation.view_definition:
+            return self._resolver.view(source.relation)
+        return None
+
+    def check(self, root: Node) -> None:
+        """Refuses what cannot be traced anywhere under a marker, and notes the tables."""
+        for node in syntax.walk(root):
+            self._functions.check_traceable(node)
+            if isinstance(node, ast.RangeTableSample) and (node.repeatable is None or self.is_uncertain(node)):
+                raise Unsupported("TABLESAMPLE cannot be traced under a marker", hint="Store the sample in a table.")
+            if isinstance(node, ast.RangeVar) and (source := self._resolver.source(node)):
+                definition = self.definition(node)
+                if source.relation:
+                    self.tables[source.relation.root] = None
+                if definition is not None and id(definition) not in self._checked:
+                    self._checked.add(id(definition))
+                    self.check(definition)
+
+    def check_rights(self, view: Relation, definition: Node) -> None:
+        """Seeing through a view reads its tables as the caller, who must get the rows that the view shows."""
+        if not view.readable:
+            raise NotPermitted(f"permission denied for view {view.sql_name}")
+        for node in syntax.walk(definition) if view.borrows_rights else ():
+            source = self._resolver.source(node)
+            if source and source.relation and source.relation.row_security_enabled:
+                raise NotPermitted(
+                    f'view "{view.sql_name}" cannot be seen through by this role',
+                    detail=f'It reads "{source.relation.sql_name}" under the row security of its owner.',
+                    hint="Query the table itself, or set security_invoker on the view.",
+                )
+            if source and source.relation and source.relation.view_definition and self.is_uncertain(node):
+                self.check_rights(source.relation, self.definition(node))
+
+    def _find_uncertain(self, node: Node) -> bool:
+        if isinstance(node, ast.RangeVar):
+            source = self._resolver.source(node)
+            return bool(source and source.relation and source.relation.uncertain) or self.is_uncertain(
+                self.definition(node)
+            )
+        # A CTE counts where it is used. The rows that a write returns are plain facts.
+        if isinstance(node, (ast.WithClause, ast.InsertStmt, ast.UpdateStmt, ast.DeleteStmt, ast.MergeStmt)):
+            return False
+        return not self.is_marker_block(node) and any(self.is_uncertain(child) for child in syntax.children(node))

@@ -1,0 +1,270 @@
+"""Turns a SELECT that runs in every world into algebra. A part that is the same in all worlds stays SQL."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Literal
+
+from pglast import ast
+from pglast.enums import JoinType
+from pglast.enums import SetOperation as SetOperator
+
+from prdb.errors import LimitExceeded, Unsupported
+from prdb.query import syntax
+from prdb.query.algebra import (
+    NULL,
+    Block,
+    Exists,
+    LeftJoin,
+    Let,
+    Opaque,
+    Query,
+    SetOperation,
+    Sql,
+    Table,
+    Var,
+    conjuncts,
+    negation,
+    parts_of,
+    variables_of,
+)
+from prdb.query.catalog import SqlType
+from prdb.query.predicates import Predicates, equality
+from prdb.query.quoting import quote_name
+from prdb.query.refusals import refuse_recursion, refuse_untraced_clauses
+from prdb.query.render import Context, Renderer
+from prdb.query.resolve import merged_names
+from prdb.query.scopes import WHOLE_ROW, Column, Scope, Source
+from prdb.query.syntax import Node
+from prdb.query.tables import table_item
+
+# Each use of a CTE or a view is translated, and a FULL JOIN reads both sides twice, so a short query can be huge.
+MAX_TABLE_READS = 1000
+_OPERATORS: dict[SetOperator, Literal["union", "intersect", "except"]] = {
+    SetOperator.SETOP_UNION: "union",
+    SetOperator.SETOP_INTERSECT: "intersect",
+    SetOperator.SETOP_EXCEPT: "except",
+}
+
+
+class Translator:
+    def __init__(self, context: Context, renderer: Renderer) -> None:
+        self._context = context
+        self._resolver = context.resolver
+        self._names = context.names
+        self._renderer = renderer
+        self._reads = 0
+
+    def select(self, select: Node) -> Query:
+        if not self._context.tracer.is_uncertain(select):
+            return self._certain_select(select)
+        refuse_untraced_clauses(select, self._context)
+        bound_outside = dict(self._context.bound)
+        with self._renderer.dissolving(select):
+            if syntax.is_set_operation(select):
+                query = self._set_operation(select)
+            else:
+                query = self._values(select) if select.valuesLists else self._select_block(select)
+        self._context.bound = bound_outside
+        return query
+
+    def _certain_select(self, select: Node) -> Query:
+        outputs = self._resolver.outputs(select)
+        clauses = {field for field in select if getattr(select, field)} - {"limitOption", "op"}
+        if clauses == {"targetList"} and all(isinstance(output.value, ast.A_Const) for output in outputs):
+            # A quoted constant gets its type from the other branch of a set operation.
+            return Query(Block(), [self._renderer.sql(output.value, Scope()) for output in outputs])
+        columns = self._columns_of(select)
+        tree, variables = self._renderer.tree(select)
+        return Query(Block([Opaque(Sql(f"({syntax.show(tree)})", variables), columns)]), list(columns))
+
+    def _columns_of(self, select: Node) -> list[Var]:
+        scope = self._resolver.surroundings(select)
+        width = len(self._resolver.output_names(select))
+        return self._variables(width, lambda: self._context.probe.select(select, scope))
+
+    def _variables(self, width: int, describe: Callable[[], list[tuple[str, SqlType]]]) -> list[Var]:
+        described = cache(describe)
+
+        def variable(position: int) -> Var:
+            return self._names.var(lambda: described()[position][1])
+
+        return [variable(position) for position in range(width)]
+
+    def _set_operation(self, select: Node) -> Query:
+        branches = [self.select(select.larg), self.select(select.rarg)]
+        return _result_of(SetOperation(_OPERATORS[select.op], not select.all, branches, self._columns_of(select)))
+
+    def _values(self, select: Node) -> Query:
+        rows = []
+        for row in select.valuesLists:
+            block = Block()
+            predicates = self._predicates(self._resolver.scope(select), block)
+            outputs = [predicates.value(value) for field in row for value in self._resolver.expand(field)]
+            rows.append(Query(block, outputs))
+        return _result_of(SetOperation("union", False, rows, self._columns_of(select)))
+
+    def _select_block(self, select: Node) -> Query:
+        block = sum((self._from_item(item) for item in select.fromClause or ()), Block())
+        predicates = self._predicates(self._resolver.scope(select), block)
+        predicates.require(select.whereClause)
+        # With no aggregate, GROUP BY changes only how often a row occurs.
+        predicates.require(select.havingClause)
+        values = [output.value for output in self._resolver.outputs(select)]
+        outputs = [predicates.value(value) for value in values]
+        query = Query(block, self._expand_sets(block, values, outputs))
+        if not (select.distinctClause or (select.groupClause and all(value.type.groupable for value in outputs))):
+            return query
+        columns = [self._names.var_like(value) for value in query.outputs]
+        for column, value in zip(columns, query.outputs, strict=True):
+            column.not_null = isinstance(value, Var) and value.not_null
+        return _result_of(SetOperation("union", True, [query], columns))
+
+    def _expand_sets(self, block: Block, values: list[Node], outputs: list[Sql]) -> list[Sql]:
+        """Set-returning functions in a select list run in step, so they become one lateral subquery."""
+        returns_set = self._context.functions.returns_set
+        sets = {
+            output: self._names.var_like(output)
+            for value, output in zip(values, outputs, strict=True)
+            if any(map(returns_set, syntax.walk(value, subqueries=False)))
+        }
+        if sets:
+            block.items.append(
+                Opaque(Sql(f"(SELECT {', '.join(map(str, sets))})", variables_of(sets)), [*sets.values()])
+            )
+        return [sets.get(output, output) for output in outputs]
+
+    def _predicates(self, scope: Scope, block: Block) -> Predicates:
+        return Predicates(self._context, self._renderer, self.select, scope, block)
+
+    def _from_item(self, node: Node) -> Block:
+        """Also binds the item's columns."""
+        source = self._resolver.source(node)
+        assert source is not None
+        if isinstance(node, ast.JoinExpr):
+            return self._join(node, source)
+        self._count_reads(1)
+        if isinstance(node, ast.RangeVar) and source.relation and source.relation.is_table:
+            table = table_item(source.relation, not node.inh, self._names)
+            for position, attribute in enumerate(source.relation.attributes):
+                self._context.bound[Column(source, position)] = table.columns[attribute.name]
+            self._context.bound |= {Column(source, name): variable for name, variable in table.columns.items()}
+            return Block([table])
+        query = self._from_query(node, source)
+        block = query.block + Block()
+        defined = {variable for item in block.items for variable in item.defines}
+        for position, value in enumerate(query.outputs):
+            variable = value if isinstance(value, Var) and value in defined else self._let(block, value)
+            self._context.bound[Column(source, position)] = variable
+        self._bind_whole_row(block, source)
+        return block
+
+    def _from_query(self, node: Node, source: Source) -> Query:
+        tracer = self._context.tracer
+        if isinstance(node, ast.RangeSubselect):
+            return self.select(node.subquery)
+        if isinstance(node, ast.RangeVar) and tracer.is_uncertain(node):
+            if source.relation:
+                tracer.check_rights(source.relation, tracer.definition(node))
+            if source.cte:
+                refuse_recursion(source.cte, self._context)
+            return self.select(tracer.definition(node))
+        if tracer.is_uncertain(node):
+            raise Unsupported(
+                "an uncertain subquery in the arguments of a function in FROM is not supported",
+                hint="Compute the argument in a subquery to the left of the function.",
+            )
+        columns = self._variables(len(source.columns), lambda: self._context.probe.from_item(node, source.scope))
+        tree, variables = self._renderer.tree(node)
+        rows = Sql(f"(SELECT * FROM {syntax.show(tree)})", variables)
+        return Query(Block([Opaque(rows, columns)]), list(columns))
+
+    def _join(self, node: Node, join: Source) -> Block:
+        bound_before = set(self._context.bound)
+        left, right = self._from_item(node.larg), self._from_item(node.rarg)
+        matching = Block()
+        self._predicates(join.scope, matching).require(node.quals)
+        pairs = self._merged_pairs(node)
+        matching.conditions.extend(equality(*pair) for pair in pairs)
+        if node.jointype == JoinType.JOIN_INNER:
+            block = left + right + matching
+        elif node.jointype == JoinType.JOIN_LEFT:
+            block = left + _left_join(right + matching)
+        elif node.jointype == JoinType.JOIN_RIGHT:
+            block = right + _left_join(left + matching)
+        else:
+            block = self._full_join(left, right, matching, set(self._context.bound) - bound_before)
+        for position, pair in enumerate(self._merged_pairs(node)):
+            first, second = reversed(pair) if node.jointype == JoinType.JOIN_RIGHT else pair
+            if node.jointype == JoinType.JOIN_FULL or first.type.name != second.type.name:
+                first = self._let(block, self._coalesce(first, second, node, join, position))
+            self._context.bound[Column(join, position)] = first
+        self._bind_whole_row(block, join)
+        return block
+
+    def _coalesce(self, first: Var, second: Var, node: Node, join: Source, position: int) -> Sql:
+        def find_type() -> SqlType:
+            earlier = Scope(join.scope.parent, {}, join.scope.sources[:-2])
+            return self._context.probe.from_item(node, earlier)[position][1]
+
+        return Sql(f"COALESCE({first}, {second})", (first, second), find_type)
+
+    def _merged_pairs(self, node: Node) -> list[tuple[Var, Var]]:
+        left, right = self._resolver.source(node.larg), self._resolver.source(node.rarg)
+        assert left is not None and right is not None
+        bound = self._context.bound
+        return [
+            (bound[dict(left.columns)[name]], bound[dict(right.columns)[name]])
+            for name in merged_names(node, left, right)
+        ]
+
+    def _full_join(self, left: Block, right: Block, matching: Block, columns: set[Column]) -> Block:
+        """The left join, and the right side's rows that have no match."""
+        self._count_reads(_size(left) + _size(right))
+        bound = self._context.bound
+        merged = {
+            variable: self._names.var_like(variable) for variable in sorted({bound[c] for c in columns}, key=hash)
+        }
+        unmatched = right + Block([], conjuncts(negation(Exists(left + matching))))
+        padded: list[Sql] = [variable if variable in right.defines else NULL for variable in merged]
+        branches = [Query(left + _left_join(right + matching), list(merged)), Query(unmatched, padded)]
+        bound |= {column: merged[bound[column]] for column in columns}
+        return Block([SetOperation("union", False, branches, list(merged.values()))])
+
+    def _bind_whole_row(self, block: Block, source: Source) -> None:
+        fields = [(self._context.bound[column], name) for name, column in source.columns]
+        select = ", ".join(f"{variable} AS {quote_name(name)}" for variable, name in fields)
+        text = f"(SELECT prdb_row FROM (SELECT {select}) AS prdb_row)"
+        if source.relation:
+            text = f"CAST(ROW({', '.join(variable.text for variable, _ in fields)}) AS {source.relation.sql_name})"
+        record = SqlType("record", None, exact=False, groupable=False)
+        value = Sql(text, [variable for variable, _ in fields], lambda: record)
+        self._context.bound[Column(source, WHOLE_ROW)] = self._let(block, value)
+
+    def _let(self, block: Block, value: Sql) -> Var:
+        variable = self._names.var_like(value)
+        block.items.append(Let(variable, value))
+        return variable
+
+    def _count_reads(self, count: int) -> None:
+        self._reads += count
+        if self._reads > MAX_TABLE_READS:
+            raise LimitExceeded(
+                f"query reads more than {MAX_TABLE_READS} tables and subqueries under one marker",
+                detail="Each use of a view or a CTE counts, and a FULL JOIN counts both sides twice.",
+                hint="Store a certain part of the query in a table.",
+            )
+
+
+def _result_of(operation: SetOperation) -> Query:
+    return Query(Block([operation]), list(operation.defines))
+
+
+def _left_join(block: Block) -> Block:
+    defines = [variable for item in block.items for variable in item.defines]
+    for variable in defines:
+        variable.not_null = False
+    return Block([LeftJoin(block, defines)])
+
+
+def _size(block: Block) -> int:
+    return sum(isinstance(part, (Table, Opaque)) for part in parts_of(block))

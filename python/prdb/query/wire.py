@@ -1,0 +1,99 @@
+"""Writes events as bytes in SQL, in the format that `prdb.inference.decode` reads. NULL stands for false."""
+
+import struct
+from itertools import groupby
+
+from prdb.query import tables
+from prdb.query.algebra import (
+    And,
+    Condition,
+    Connective,
+    Formula,
+    Not,
+    RowExists,
+    Sql,
+    Stored,
+    Table,
+    compose,
+    variables_of,
+)
+from prdb.query.catalog import Relation
+
+Segment = bytes | Sql
+_MAX_ROWS_IN_TOKEN = 255
+
+
+def concatenate(*segments: Segment) -> Sql:
+    parts: list[Sql] = []
+    for is_constant, run in groupby(segments, key=lambda segment: isinstance(segment, bytes)):
+        if is_constant:
+            constant = b"".join(segment for segment in run if isinstance(segment, bytes))
+            parts.append(Sql(f"pg_catalog.decode('{constant.hex()}', 'hex')"))
+        else:
+            parts += [segment for segment in run if isinstance(segment, Sql)]
+    return parts[0] if len(parts) == 1 else Sql(f"({' || '.join(map(str, parts))})", variables_of(parts))
+
+
+def joined(formulas: Sql) -> Sql:
+    """An aggregate: the formulas of a group's rows, one after the other."""
+    return compose("pg_catalog.string_agg({}, NULL)", formulas)
+
+
+class Wire:
+    def __init__(self, *, labelled: bool) -> None:
+        self._labelled = labelled
+        self.slots: dict[Relation, int] = {}
+
+    def roles(self, table: Table) -> list[str]:
+        name = tables.LABEL if self._labelled else tables.PLACE if tables.named_by_place(table) else tables.KEY
+        return [tables.GROUP] * (tables.exclusive_by(table) is not None) + [name, tables.PROBABILITY]
+
+    def encode(self, event: Formula) -> Sql:
+        return concatenate(*self._segments(event))
+
+    def _segments(self, event: Formula) -> list[Segment]:
+        if isinstance(event, Stored):
+            return [event.columns[0]]
+        if isinstance(event, (Condition, RowExists)):
+            return self._conjunction([event])
+        assert isinstance(event, Connective)
+        if isinstance(event, And):
+            return self._conjunction(list(event.parts))
+        parts = [segment for part in event.parts for segment in self._never_null(part)]
+        return [b"!", *parts] if isinstance(event, Not) else [b"|", *parts, b")"]
+
+    def _never_null(self, event: Formula) -> list[Segment]:
+        if isinstance(event, (RowExists, Not)):
+            return self._segments(event)
+        return [compose("COALESCE({}, {})", self.encode(event), concatenate(b"F"))]
+
+    def _conjunction(self, parts: list[Formula]) -> list[Segment]:
+        conditions = [part.sql for part in parts if isinstance(part, Condition)]
+        rows = [part.table for part in parts if isinstance(part, RowExists)]
+        placed = [table for table in rows if tables.PLACE in table.event]
+        operands = [self._placed(placed[i : i + _MAX_ROWS_IN_TOKEN]) for i in range(0, len(placed), _MAX_ROWS_IN_TOKEN)]
+        operands += [self._keyed(table) for table in rows if table not in placed]
+        operands += [self._segments(part) for part in parts if not isinstance(part, (Condition, RowExists))]
+        segments: list[Segment] = [segment for operand in operands for segment in operand]
+        if len(operands) != 1:
+            segments = [b"&", *segments, b")"] if operands else [b"T"]
+        if not conditions:
+            return segments
+        holds = Sql(" AND ".join(map(str, conditions)), variables_of(conditions))
+        return [compose("(CASE WHEN {} THEN {} END)", holds, concatenate(*segments))]
+
+    def _slot(self, table: Table) -> bytes:
+        return struct.pack(">H", self.slots.setdefault(table.relation.root, len(self.slots)))
+
+    def _placed(self, rows: list[Table]) -> list[Segment]:
+        header = b"R" + bytes([len(rows)]) + b"".join(map(self._slot, rows))
+        places = [compose("pg_catalog.tidsend({})", table.event[tables.PLACE]) for table in rows]
+        return [header, *(part for pair in zip(places, map(_probability, rows), strict=True) for part in pair)]
+
+    def _keyed(self, table: Table) -> list[Segment]:
+        records = [variable for role, variable in table.event.items() if role != tables.PROBABILITY]
+        return [b"X" if tables.GROUP in table.event else b"K", self._slot(table), *records, _probability(table)]
+
+
+def _probability(table: Table) -> Sql:
+    return compose("pg_catalog.float8send({})", table.event[tables.PROBABILITY])

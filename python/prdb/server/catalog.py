@@ -1,0 +1,182 @@
+"""Reads the catalogue for one compilation, and remembers what the result depends on."""
+
+from functools import cached_property
+
+import plpy
+
+from prdb.errors import ConcurrentChange
+from prdb.query.catalog import Attribute, Declaration, Relation, Routine, SqlType
+from prdb.query.quoting import quote_literal
+from prdb.query.resolve import SOURCE_CTE
+from prdb.server.spi import Row, prepared
+from prdb.server.types import sql_type
+
+_RELATION = """
+SELECT c.oid::pg_catalog.regclass::text AS sql_name, c.relkind, c.relhassubclass OR c.relkind = 'p' AS has_children,
+       c.relrowsecurity, pg_catalog.row_security_active(c.oid) AS row_security_active,
+       c.relkind <> 'v' AND pg_catalog.has_column_privilege(c.oid, -1::int2, 'SELECT') AS ctid_readable,
+       pg_catalog.has_any_column_privilege(c.oid, 'SELECT') AS readable,
+       CASE c.relkind WHEN 'v' THEN pg_catalog.pg_get_viewdef(c.oid) END AS definition,
+       pg_catalog.pg_get_userbyid(c.relowner) <> CURRENT_USER AS owned_by_other, c.reloptions,
+       CASE WHEN c.relispartition THEN pg_catalog.pg_partition_root(c.oid)::pg_catalog.oid END AS root,
+       d.prob, d.exclusive_by, d.version
+FROM pg_catalog.pg_class c LEFT JOIN prdb.declaration d ON d.tbl = c.oid::pg_catalog.regclass WHERE c.oid = $1
+"""
+_ATTRIBUTES = """
+SELECT attnum, attname, atttypid, atttypmod, pg_catalog.has_column_privilege($1, attnum, 'SELECT') AS readable,
+       attnotnull AND NOT EXISTS (
+           SELECT FROM pg_catalog.pg_constraint
+           WHERE conrelid = $1 AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS not_null,
+       (SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation) IS NOT FALSE AS deterministic
+FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# An index with another operator class or collation than its column's promises nothing about GROUP BY.
+_KEYS = """
+SELECT indisprimary, (indkey::int2[])[0:indnkeyatts - 1] AS columns FROM pg_catalog.pg_index i
+WHERE indrelid = $1 AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+  AND NOT indisexclusion AND NOT EXISTS (
+      SELECT FROM pg_catalog.generate_series(0, indnkeyatts - 1) n
+      WHERE NOT (SELECT opcdefault FROM pg_catalog.pg_opclass WHERE oid = indclass[n])
+         OR indcollation[n] <> (SELECT attcollation FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum = indkey[n]))
+ORDER BY indisprimary DESC, indnkeyatts, indexrelid
+"""
+_NAMED_RELATIONS = """
+SELECT oid FROM pg_catalog.pg_class WHERE relname = ANY ($1) AND relkind IN ('r', 'p', 'v')
+  AND NOT pg_catalog.pg_is_other_temp_schema(relnamespace) AND pg_catalog.has_schema_privilege(relnamespace, 'USAGE')
+"""
+_ROUTINES = """
+SELECT p.oid, proname AS name, p.oid < 16384 AS builtin, prokind = 'a' AS is_aggregate, proretset AS returns_set,
+       pronamespace = 'prdb'::pg_catalog.regnamespace AND procost = 7777 AS is_marker, provolatile AS volatility,
+       (SELECT lanname FROM pg_catalog.pg_language WHERE oid = prolang) AS language,
+       CASE WHEN p.oid < 16384 THEN '' ELSE COALESCE(pg_catalog.pg_get_function_sqlbody(p.oid), prosrc)
+           || ';' || pg_catalog.pg_get_function_arguments(p.oid) END AS body,
+       pronargs - pronargdefaults AS min_arguments, CASE provariadic WHEN 0 THEN pronargs ELSE 32767 END AS max_arguments
+FROM pg_catalog.pg_proc p WHERE
+"""
+_ON_PATH = "proname = $1 AND pg_catalog.pg_function_is_visible(p.oid)"
+_IN_SCHEMA = """proname = $1 AND pronamespace = CASE $2 WHEN 'pg_temp' THEN pg_catalog.pg_my_temp_schema()
+    ELSE (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname = $2) END"""
+_HIDDEN = {
+    "operator": "SELECT oprcode::pg_catalog.oid AS oid FROM pg_catalog.pg_operator WHERE oprname = $1 AND oid >= 16384",
+    "cast": """SELECT castfunc AS oid FROM pg_catalog.pg_cast c WHERE c.oid >= 16384
+        AND casttarget IN (SELECT oid FROM pg_catalog.pg_type WHERE typname = $1)""",
+    "aggregate": """SELECT pg_catalog.unnest(ARRAY[aggtransfn, aggfinalfn])::pg_catalog.oid AS oid
+        FROM pg_catalog.pg_aggregate JOIN pg_catalog.pg_proc ON aggfnoid = oid WHERE proname = $1""",
+}
+
+
+class ServerCatalog:
+    def __init__(self) -> None:
+        self._oids: dict[str, int] = {}
+        self._relations: dict[int, Relation] = {}
+        self._routines: dict[tuple[str | None, ...], list[Routine]] = {}
+        self._function_names: set[str] = set()
+
+    def relation(self, sql_name: str) -> Relation:
+        if sql_name not in self._oids:
+            found = prepared("SELECT $1::pg_catalog.regclass::pg_catalog.oid AS oid", "text").execute([sql_name])
+            self._oids[sql_name] = found[0]["oid"]
+        return self._relation(self._oids[sql_name])
+
+    def relations_named(self, names: list[str]) -> list[Relation]:
+        return [self._relation(row["oid"]) for row in prepared(_NAMED_RELATIONS, "name[]").execute([names])]
+
+    def functions(self, name: str, schema: str | None, *, anywhere: bool = False) -> list[Routine]:
+        self._function_names.add(name)
+        if schema:
+            return self._routines_where(_IN_SCHEMA, name, schema)
+        return self._routines_where("proname = $1" if anywhere else _ON_PATH, name)
+
+    def hidden_functions(self, kind: str, name: str) -> list[Routine]:
+        if (kind, name) not in self._routines:
+            oids = [row["oid"] for row in prepared(_HIDDEN[kind], "name").execute([name])]
+            rows = prepared(_ROUTINES + "p.oid = ANY ($1)", "oid[]").execute([oids]) if oids else []
+            self._routines[kind, name] = [Routine(**row) for row in rows]
+            self._function_names.update(row["name"] for row in rows)
+        return self._routines[kind, name]
+
+    def describe(self, select: str) -> list[tuple[str, SqlType]]:
+        # The parser hook leaves a CTE of this name alone.
+        result = plpy.execute(f"WITH {SOURCE_CTE} AS ({select}) SELECT * FROM {SOURCE_CTE} WHERE false")
+        types = zip(result.coltypes(), result.coltypmods(), strict=True)
+        described = [sql_type(oid, typmod, self._all_collations_deterministic) for oid, typmod in types]
+        return list(zip(result.colnames(), described, strict=True))
+
+    def validate(self, select: str) -> None:
+        plpy.prepare(f"WITH {SOURCE_CTE} AS ({select}) SELECT")
+
+    def fingerprint_query(self) -> str | None:
+        """A query whose result changes when anything that was read does; None if there is no such query."""
+        if any(relation.row_security_enabled for relation in self._relations.values()):
+            return None
+        oids = f"ANY ('{{{','.join(map(str, self._relations))}}}'::pg_catalog.oid[])"
+        functions = f"ANY (ARRAY[{', '.join(map(quote_literal, sorted(self._function_names)))}]::name[])"
+        rows = {"pg_class": f"oid = {oids}", "pg_attribute": f"attrelid = {oids} AND attnum > 0"}
+        rows |= {"pg_index": f"indrelid = {oids}", "pg_proc": f"proname = {functions}"}
+        if any(relation.view_definition for relation in self._relations.values()):
+            rows["pg_rewrite"] = f"ev_class = {oids}"
+        parts = [f"pg_catalog.to_regclass({quote_literal(name)})::pg_catalog.oid" for name in self._oids]
+        # A row that is changed gets a new place and a new xmin.
+        parts += [f"ARRAY(SELECT ROW(ctid, xmin) FROM pg_catalog.{table} WHERE {rest})" for table, rest in rows.items()]
+        parts.append(f"ARRAY(SELECT version FROM prdb.declaration WHERE tbl::pg_catalog.oid = {oids})")
+        parts += ["CURRENT_USER", "pg_catalog.current_setting('search_path')"]
+        return f"SELECT pg_catalog.record_send(ROW({', '.join(parts)})) AS fingerprint"
+
+    @cached_property
+    def _all_collations_deterministic(self) -> bool:
+        return (
+            not prepared("SELECT FROM pg_catalog.pg_collation WHERE oid >= 16384 AND NOT collisdeterministic")
+            .execute()
+            .nrows()
+        )
+
+    def _routines_where(self, condition: str, *names: str) -> list[Routine]:
+        if (condition, *names) not in self._routines:
+            rows = prepared(_ROUTINES + condition, *["name"] * len(names)).execute(list(names))
+            self._routines[condition, *names] = [Routine(**row) for row in rows]
+        return self._routines[condition, *names]
+
+    def _relation(self, oid: int) -> Relation:
+        if oid not in self._relations:
+            found = prepared(_RELATION, "oid").execute([oid])
+            if not found:
+                raise ConcurrentChange("a table of the query is newer than this transaction", hint="Run it again.")
+            self._relations[oid] = self._read_relation(oid, found[0])
+        return self._relations[oid]
+
+    def _read_relation(self, oid: int, row: Row) -> Relation:
+        attributes = {
+            a["attnum"]: Attribute(
+                a["attname"],
+                sql_type(a["atttypid"], a["atttypmod"], a["deterministic"]),
+                # Nothing enforces it on a foreign table, nor on the children of a plain one.
+                a["not_null"] and row["relkind"] != "f" and (row["relkind"] == "p" or not row["has_children"]),
+                a["readable"],
+            )
+            for a in prepared(_ATTRIBUTES, "oid").execute([oid])
+        }
+        inherited = row["has_children"] and row["relkind"] != "p"
+        indexes = [] if inherited else list(prepared(_KEYS, "oid").execute([oid]))
+        keys = [tuple(attributes[number].name for number in index["columns"]) for index in indexes]
+        group = None if row["exclusive_by"] is None else tuple(row["exclusive_by"])
+        invoker = {f"security_invoker={on}" for on in ("on", "true", "1", "yes")}.intersection(row["reloptions"] or ())
+        root = self._relation(row["root"]) if row["root"] else None
+        return Relation(
+            oid=oid,
+            sql_name=row["sql_name"],
+            attributes=list(attributes.values()),
+            keys=keys,
+            primary_key=keys[0] if indexes and indexes[0]["indisprimary"] else (),
+            is_table=row["relkind"] in "rmp",
+            has_children=row["has_children"],
+            # An undeclared parent may have foreign tables for children, whose rows have no place.
+            ctid_readable=row["ctid_readable"]
+            and bool(not row["has_children"] or row["version"] or (root and root.declaration)),
+            readable=row["readable"],
+            row_security_enabled=row["relrowsecurity"],
+            row_security_active=row["row_security_active"],
+            view_definition=row["definition"],
+            borrows_rights=row["owned_by_other"] and not invoker,
+            declaration=Declaration(row["prob"], group, row["version"]) if row["version"] else None,
+            partition_of=root,
+        )
