@@ -33,18 +33,18 @@ class Row:
 class UncertainRows:
     table: str  # as written in SQL
     prob: str = "p"
-    exclusive_by: tuple[str, ...] = ()
+    exclusive_by: tuple[str, ...] | None = None  # () makes the whole table one group
 
     def declaration(self) -> str:
         arguments = f"{sql.quote(self.table)}, prob => {sql.quote(self.prob)}"
-        if self.exclusive_by:
+        if self.exclusive_by is not None:
             arguments += f", exclusive_by => ARRAY[{', '.join(map(sql.quote, self.exclusive_by))}]::name[]"
         return f"SELECT prdb.uncertain_rows({arguments})"
 
     def factors(self, connection: Connection) -> list[Factor]:
         name, key = connection.execute(LABEL_PARTS, [self.table]).fetchone()
         label = f"{sql.quote(name)} || ROW({key})::text" if key else "NULL"
-        group = ", ".join(sql.Identifier(column).as_string() for column in self.exclusive_by) or "tableoid, ctid"
+        group = ", ".join(sql.Identifier(column).as_string() for column in self.exclusive_by or ()) or "1"
         stored = connection.execute(f"""
             SELECT dense_rank() OVER (ORDER BY {group}), (tableoid, ctid)::text, {label},
                    {sql.Identifier(self.prob).as_string()}::float8
@@ -52,7 +52,7 @@ class UncertainRows:
         groups = defaultdict(dict)
         for rank, place, row_label, chance in stored:
             groups[rank][Row(self.table, place, row_label)] = Fraction(chance)
-        if self.exclusive_by:
+        if self.exclusive_by is not None:
             return [at_most_one(list(rows), list(rows.values())) for rows in groups.values()]
         return [coin(row, chance) for rows in groups.values() for row, chance in rows.items()]
 

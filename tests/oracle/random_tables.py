@@ -25,7 +25,7 @@ class Kind(Enum):
 TYPES = {Kind.NUMBER: {"int": 4, "bigint": 1, "numeric": 1}, Kind.TEXT: {"text": 2, "varchar": 1, "varchar(5)": 1}}
 VALUES = {Kind.NUMBER: {"1": 9, "2": 6, "3": 1}, Kind.TEXT: {"'x'": 9, "'y'": 5, "''": 1}}
 KEYS = {(): 5, ("k",): 4, ("a",): 3, ("b",): 2, ("a", "b"): 3, ("c", "a"): 1}
-GROUP_KEYS = {("a",): 4, ("b",): 2, ("c",): 1, ("a", "b"): 1, ("a", "c"): 1}
+GROUP_KEYS = {("a",): 4, ("b",): 2, ("c",): 1, ("a", "b"): 1, ("a", "c"): 1, (): 1}
 CHANCES = {"0.5": 3, "0.2": 3, "0.7": 3, "0.9": 2, "0.35": 2, "1": 1, "0": 1, "1e-20": 1, "0.999999999999": 1}
 # By size: groups with a rest, full ones, and overfull ones. None has a subset whose total misses 1 by less than 1e-6
 # except through a single row: float8 cannot hold such a difference to nine digits.
@@ -83,7 +83,7 @@ def _table(choose: Choices, name: str, nature: str, labelled: bool, most_worlds:
     types = {column: choose.weighted(TYPES[Kind.of(column)]) for column in columns}
     required = {column for column in columns if choose.maybe(30) or (column in key and constraint == "PRIMARY KEY")}
     rows = _rows(choose, columns, required, key if constraint != "partial" else ())
-    group_key = choose.weighted(GROUP_KEYS) if nature == "exclusive" else ()
+    group_key = choose.weighted(GROUP_KEYS) if nature == "exclusive" else None
     chances, worlds = _chances(choose, rows, group_key, most_worlds) if nature != "certain" else ([], 1)
 
     definitions = [f"{column} {types[column]}{' NOT NULL' * (column in required)}" for column in columns]
@@ -135,12 +135,13 @@ def _rows(choose: Choices, columns: tuple[str, ...], required: set[str], key: tu
 
 
 def _chances(
-    choose: Choices, rows: list[dict[str, str]], group_key: tuple[str, ...], most_worlds: float
+    choose: Choices, rows: list[dict[str, str]], group_key: tuple[str, ...] | None, most_worlds: float
 ) -> tuple[list[str], int]:
     """A probability for each row, and a bound on the worlds that they make. Past the limit, groups are decided."""
     groups = {}
     for position, row in enumerate(rows):
-        groups.setdefault(tuple(row[column] for column in group_key) or position, []).append(position)
+        group = position if group_key is None else tuple(row[column] for column in group_key)
+        groups.setdefault(group, []).append(position)
     chances, worlds = {}, 1
     for members in groups.values():
         size = len(members)

@@ -48,7 +48,7 @@ def _read(path: Path) -> list[Case]:
 
 def _uncertain(text: str) -> UncertainRows:
     table, _, group = text.partition(" exclusive by ")
-    return UncertainRows(table, exclusive_by=tuple(group.split(", ")) if group else ())
+    return UncertainRows(table, exclusive_by=tuple(group.split(", ")) if group else None)
 
 
 def _case(topic: str, database: Database, section: str) -> Case:

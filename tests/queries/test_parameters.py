@@ -45,7 +45,7 @@ def test_parameters_wherever_a_value_may_stand(db, marker):
     cursor = psycopg.RawCursor(db)
     for query, values, expected in cases:
         rows = cursor.execute(query.format(marker), values).fetchall()
-        assert rows == [approx(row, rel=1e-9, abs=0) for row in expected], (query, values)
+        assert rows == [(*answer, approx(chance, rel=1e-9, abs=0)) for *answer, chance in expected], (query, values)
 
 
 @pytest.mark.parametrize("plans", ["force_custom_plan", "force_generic_plan"])
