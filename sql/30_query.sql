@@ -14,6 +14,9 @@ DECLARE
     p text[] := ARRAY(SELECT pg_catalog.unnest(params));
     given integer := pg_catalog.cardinality(p);
 BEGIN
+    IF query IS NULL THEN
+        RAISE EXCEPTION 'the query must not be null' USING ERRCODE = 'null_value_not_allowed';
+    END IF;
     -- EXECUTE takes a fixed list of values, and ignores those that the query does not use.
     IF given > 16 THEN
         RAISE EXCEPTION 'too many bound values' USING ERRCODE = 'too_many_arguments',
@@ -21,7 +24,8 @@ BEGIN
             HINT = 'Pass a list as one array, as in id = ANY ($1::int[]).';
     END IF;
     RETURN QUERY
-    EXECUTE prdb.compile(query, pg_catalog.array_fill('pg_catalog.text'::pg_catalog.regtype, ARRAY[given]), false)
+    EXECUTE prdb.or_raise(prdb.python_compile(
+        query, pg_catalog.array_fill('pg_catalog.text'::regtype, ARRAY[given]), keep_source => false, only_select => true))
     USING p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9], p[10], p[11], p[12], p[13], p[14], p[15], p[16];
 END $$;
 COMMENT ON FUNCTION prdb.query(text, text[]) IS

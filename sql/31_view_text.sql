@@ -61,6 +61,13 @@ SET standard_conforming_strings = on SET quote_all_identifiers = off AS $$
 $$;
 COMMENT ON FUNCTION prdb.view_source(oid) IS 'The query that a marker view was made from, with today''s names.';
 
+CREATE OR REPLACE FUNCTION prdb.comparable_text(relation regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET quote_all_identifiers = off AS $$
+    -- PostgreSQL 16 and later print this prefix after CREATE RULE, but not after the CREATE VIEW of a restore.
+    SELECT replace(pg_get_viewdef(relation), ' prdb_answers.', ' ')
+$$;
+COMMENT ON FUNCTION prdb.comparable_text(regclass) IS 'Internal: a text that is equal for marker views with equal plans.';
+
 CREATE OR REPLACE FUNCTION prdb.column_list(relation oid, item text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(

@@ -55,7 +55,7 @@ RETURNS text LANGUAGE sql STABLE AS $$
     SELECT prdb.view_text(
         query,
         pg_catalog.format('prdb.current_answers(prdb.being_refreshed(%L))', pg_catalog.gen_random_uuid()),
-        prdb.describe_columns(prdb.compile(query, parameter_types, false)))
+        prdb.or_raise(prdb.describe_columns(prdb.compile(query, parameter_types, false))))
 $$;
 COMMENT ON FUNCTION prdb.compile_materialized(text, regtype[], boolean) IS
     'Internal: the stored query of a typed CREATE MATERIALIZED VIEW.';

@@ -10,10 +10,9 @@ BEGIN
     END IF;
     SELECT pg_catalog.string_agg(pg_catalog.quote_ident(part), '.') INTO quoted_name
     FROM pg_catalog.unnest(pg_catalog.parse_ident(name)) AS part;
-    -- Of the compiler's entry points, this one takes nothing but a single SELECT.
-    PERFORM prdb.rewrite(query);
     EXECUTE pg_catalog.format(
-        'CREATE %s VIEW %s AS %s', CASE WHEN replace THEN 'OR REPLACE' END, quoted_name, prdb.compile(query, '{}', true));
+        'CREATE %s VIEW %s AS %s', CASE WHEN replace THEN 'OR REPLACE' END, quoted_name,
+        prdb.or_raise(prdb.python_compile(query, '{}', keep_source => true, only_select => true)));
     RETURN quoted_name::pg_catalog.regclass;
 END $$;
 COMMENT ON FUNCTION prdb.create_view(text, text, boolean) IS
@@ -22,7 +21,7 @@ COMMENT ON FUNCTION prdb.create_view(text, text, boolean) IS
 CREATE OR REPLACE FUNCTION prdb.broken_view(code text, message text, detail text, hint text) RETURNS SETOF record
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION USING ERRCODE = code, MESSAGE = message, DETAIL = detail, HINT = hint;
+    PERFORM prdb.raise(code, message, detail, hint);
 END $$;
 COMMENT ON FUNCTION prdb.broken_view(text, text, text, text) IS
     'Internal: stands in for the plan of a view whose source no longer compiles, and raises that error.';
@@ -51,7 +50,7 @@ BEGIN
     PERFORM set_config('search_path', prdb.view_search_path(baked) || ', pg_temp', true);
     source := prdb.view_source(baked);
     BEGIN
-        definition := prdb.view_text(source, pg_catalog.format('(%s)', prdb.compile(source, '{}', false)), names);
+        definition := prdb.view_text(source, pg_catalog.format('(%s)', prdb.rewrite(source)), names);
         IF is_temporary THEN
             definition := prdb.view_text(source, pg_catalog.format('prdb.current_answers(%L)', baked::oid), typed_names);
         END IF;
@@ -72,7 +71,7 @@ BEGIN
             EXECUTE prdb.view_rule(draft, definition);
     END;
     -- Replacing a view waits for all of its readers, so the draft shows first whether there is any need.
-    IF pg_catalog.pg_get_viewdef(draft::oid) = pg_catalog.pg_get_viewdef(baked::oid) THEN
+    IF prdb.comparable_text(draft) = prdb.comparable_text(baked) THEN
         RETURN false;
     END IF;
     EXECUTE prdb.view_rule(baked, definition);

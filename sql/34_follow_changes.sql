@@ -58,8 +58,8 @@ DECLARE
 BEGIN
     IF (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = tbl) THEN
         FOR baked IN SELECT prdb.dependent_views(ARRAY[tbl], '{}') LOOP
-            -- This changes nothing. LOCK TABLE would lock every table under the view as well.
-            EXECUTE format('ALTER VIEW %s RESET (no_such_option)', baked);
+            -- No view has this option, but it asks for the strongest lock. LOCK TABLE would take the tables too.
+            EXECUTE format('ALTER VIEW %s RESET (user_catalog_table)', baked);
         END LOOP;
     END IF;
 END $$;
