@@ -136,7 +136,7 @@ class Boundary:
         places["LIMIT or OFFSET"] = (select.limitCount, select.limitOffset)
         for place, clause in places.items():
             if markers(clause):
-                raise MisplacedMarker(f"a marker cannot be in {place}", hint=_OUTER_QUERY)
+                raise Unsupported(f"a marker cannot be in {place}", hint=_OUTER_QUERY)
         if select.lockingClause:
             raise Unsupported(
                 "FOR UPDATE and FOR SHARE cannot be used with a marker", hint="Answers are no stored rows."

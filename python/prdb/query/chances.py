@@ -38,8 +38,9 @@ def independent_any(p: Sql, q: Sql | None = None) -> list[Sql]:
     """The same over the rows of a group."""
     term = compose("pg_catalog.atanh({0} / ('2' - {0}))", p)
     if q is not None:
-        by_q = "CASE WHEN {0} > '0.01' THEN {1} WHEN {0} > '0' THEN pg_catalog.ln({0}) / '-2' WHEN {0} = '0' THEN 'inf' END"
-        term = compose(by_q, q, term)
+        # ln(q) has all its digits where p is near 1. Both are NULL for a row that does not count.
+        by_q = compose("WHEN {0} > '0' THEN pg_catalog.ln({0}) / '-2' WHEN {0} = '0' THEN 'inf'", q)
+        term = compose("CASE WHEN {} > '0.01' THEN {} {} END", q, term, by_q)
     total = compose("pg_catalog.sum({})", term)
     some = compose("('2' * pg_catalog.tanh({0}) / ('1' + pg_catalog.tanh({0})))", total)
     none = compose("(CASE WHEN {0} >= '353' THEN '0' ELSE pg_catalog.exp('-2' * {0}) END)", total)

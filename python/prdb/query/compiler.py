@@ -13,7 +13,7 @@ from prdb.query.catalog import Catalog
 from prdb.query.functions import Functions
 from prdb.query.probe import Probe
 from prdb.query.render import Context, Renderer
-from prdb.query.resolve import SOURCE_CTE, STATEMENTS, Resolver, source_of
+from prdb.query.resolve import SOURCE_CTE, WRITES, Resolver, source_of
 from prdb.query.routes import plan_answers
 from prdb.query.syntax import Node
 from prdb.query.tracing import Tracer
@@ -33,7 +33,7 @@ def compile_query(
     """With `keep_source`, a SELECT carries the query as given in a CTE that it never reads."""
     statement = syntax.parse(text)
     is_select = isinstance(statement, ast.SelectStmt) and not statement.intoClause
-    if not (is_select or (isinstance(statement, STATEMENTS) and not only_select)):
+    if not (is_select or (isinstance(statement, WRITES) and not only_select)):
         raise Unsupported("the query must be a SELECT", hint="Use its result in your statement, as a subquery.")
     statement = source_of(statement)
     compiler = _Compiler(catalog, parameter_types)
@@ -46,7 +46,7 @@ def compile_query(
     tree = compiler.compile(statement)
     if keep_source and only_reads:
         source = syntax.replace(ast.CommonTableExpr(ctename=SOURCE_CTE, ctematerialized=0), ctequery=statement)
-        clause = tree.withClause or ast.WithClause(ctes=())
+        clause: Node = tree.withClause or ast.WithClause(ctes=())
         tree = syntax.replace(tree, withClause=syntax.replace(clause, ctes=(source, *clause.ctes)))
     return Compiled(syntax.show(tree), compiler.explanation)
 
@@ -68,8 +68,7 @@ class _Compiler:
         context = self._context
         context.resolver.add(statement)
         for node in syntax.walk(statement):
-            is_write = isinstance(node, STATEMENTS) and not isinstance(node, ast.SelectStmt)
-            if is_write and context.tracer.markers(tuple(syntax.children(node))):
+            if isinstance(node, WRITES) and context.tracer.markers(tuple(syntax.children(node))):
                 raise MisplacedMarker("a marker must be in a SELECT", hint="Put it in a subquery.")
         return self._renderer.tree(statement)[0]
 

@@ -12,8 +12,10 @@ from prdb.query.catalog import Catalog, Relation, Routine
 from prdb.query.syntax import Node
 
 # Compiled functions that run a query, or read a table, that they are given by name.
-_READS_ANY_TABLE = ("query_to_xml", "table_to_xml", "cursor_to_xml", "schema_to_xml", "database_to_xml", "ts_stat")
-_READS_ANY_TABLE += ("crosstab", "connectby", "xpath_table")
+_READS_ANY_TABLE = (
+    *(f"{what}_to_xml" for what in ("query", "table", "cursor", "schema", "database")),
+    *("ts_stat", "crosstab", "connectby", "xpath_table"),
+)
 _READ_HINT = "Write its logic into the query or into a view, where the rows that it reads can be traced."
 
 
@@ -59,6 +61,9 @@ class Functions:
             return self._catalog.hidden_functions("operator", syntax.names(node.name or ())[-1])
         if isinstance(node, ast.SubLink) and node.operName:
             return self._catalog.hidden_functions("operator", syntax.names(node.operName)[-1])
+        if isinstance(node, ast.A_Indirection):  # (x).f can mean f(x)
+            fields = syntax.names(part for part in node.indirection or () if isinstance(part, ast.String))
+            return [f for name in fields for f in self._catalog.functions(name, None) if f.min_arguments == 1]
         if isinstance(node, ast.TypeName):
             return self._catalog.hidden_functions("cast", syntax.names(node.names or ())[-1])
         return []

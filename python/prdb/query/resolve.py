@@ -16,7 +16,7 @@ from prdb.query.scopes import WHOLE_ROW, Column, Cte, Scope, Source
 from prdb.query.syntax import Node
 
 SOURCE_CTE = "prdb_source"
-STATEMENTS = (ast.SelectStmt, ast.InsertStmt, ast.UpdateStmt, ast.DeleteStmt, ast.MergeStmt)
+WRITES = (ast.InsertStmt, ast.UpdateStmt, ast.DeleteStmt, ast.MergeStmt)
 _FROM_FIELDS = ("relation", "sourceRelation", "fromClause", "usingClause")
 # These see a statement's CTEs, but not its FROM items.
 _INPUT_FIELDS = ("larg", "rarg", "selectStmt")
@@ -184,7 +184,7 @@ class Resolver:
         return Scope(outer, ctes)
 
     def _add_expression(self, node: Node, scope: Scope) -> None:
-        if isinstance(node, STATEMENTS):
+        if isinstance(node, (ast.SelectStmt, *WRITES)):
             self.add(node, scope)
             return
         if isinstance(node, (ast.ColumnRef, ast.A_Indirection)):

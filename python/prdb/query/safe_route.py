@@ -60,8 +60,8 @@ def _plan(block: Block, head: list[Var], names: Names) -> tuple[Rows, Var]:
 
 
 def _prepare(block: Block, names: Names) -> Block:
-    """Gives keys to unions, and variables to the expressions that are joined on, so that rows can be grouped by them."""
-    items = [replace(item, distinct=True) if isinstance(item, SetOperation) else item for item in block.items]
+    """Gives keys to unions, and variables to the expressions that are joined on, for rows to be grouped by."""
+    items = [_with_key(item) if isinstance(item, SetOperation) else item for item in block.items]
     conditions = []
     for condition in block.conditions:
         sides = [condition.left, condition.right] if isinstance(condition, Equal) else []
@@ -72,6 +72,12 @@ def _prepare(block: Block, names: Names) -> Block:
         items += [Let(name, side) for name, side in zip(named, sides, strict=True) if name is not side]
         conditions.append(Equal(compose("({} = {})", *named), *named))
     return Block(items, conditions)
+
+
+def _with_key(operation: SetOperation) -> Item:
+    if not operation.distinct and (inexact := [column.type for column in operation.defines if not column.type.exact]):
+        raise Unsafe(f"merging the rows of UNION ALL could lose a difference between equal values of {inexact[0].name}")
+    return replace(operation, distinct=True)
 
 
 class SafePlanner(Planner):
@@ -102,6 +108,7 @@ class SafePlanner(Planner):
         known = self._levels[-1]
         separator = common(self._whole.closure(known | self._pins[unit]) for unit in units if unit in self._pins)
         exclusive = None
+        parts: list[list[Unit]]
         if separator is None:
             separator, fixed, parts = known, units, []
         else:
@@ -189,7 +196,7 @@ class SafePlanner(Planner):
             return event
         carried = self.live()
         known = self._levels[-1]
-        compared = variables_of(filter(_compares_variables, self.waiting))
+        compared = variables_of(c for c in self.waiting if _compares_variables(c))
         computed_on = variables_of([*self.kept, *(c for c in self.waiting if not _compares_variables(c))])
         computed_on = computed_on.union(*(item.inputs for item in self.block.items if item not in self.joined))
         computed_on |= variables_of(self.events.values()) & self.block.defines

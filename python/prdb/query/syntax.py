@@ -83,7 +83,7 @@ def walk(root: Node, *, subqueries: bool = True) -> Iterator[Node]:
             stack.extend(list(children(node))[::-1])
 
 
-def replace(node: N, **fields: Node) -> N:
+def replace(node: N, /, **fields: Node) -> N:
     """A shallow copy with other fields. It skips the parser's type checks, which `Verbatim` would not pass."""
     copy = object.__new__(type(node))
     for field in node:  # type: ignore[attr-defined]

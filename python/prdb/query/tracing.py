@@ -6,7 +6,7 @@ from prdb.errors import NotPermitted, Unsupported
 from prdb.query import syntax
 from prdb.query.catalog import Relation
 from prdb.query.functions import Functions
-from prdb.query.resolve import Resolver
+from prdb.query.resolve import WRITES, Resolver
 from prdb.query.syntax import Node
 
 
@@ -49,6 +49,15 @@ class Tracer:
             self._functions.check_traceable(node)
             if isinstance(node, ast.RangeTableSample) and (node.repeatable is None or self.is_uncertain(node)):
                 raise Unsupported("TABLESAMPLE cannot be traced under a marker", hint="Store the sample in a table.")
+            if isinstance(node, ast.ColumnRef) and len(node.fields or ()) > 1 and not self._resolver.column(node):
+                raise Unsupported(
+                    f"a function that is written like a column, {syntax.show(node)}, is not supported under a marker",
+                    hint="Write f(t) for t.f.",
+                )
+            if isinstance(node, WRITES):
+                raise Unsupported(
+                    "the rows that a CTE writes cannot be read under a marker", hint="Write them in a statement before."
+                )
             if isinstance(node, ast.RangeVar) and (source := self._resolver.source(node)):
                 definition = self.definition(node)
                 if source.relation:
@@ -78,7 +87,7 @@ class Tracer:
             return bool(source and source.relation and source.relation.uncertain) or self.is_uncertain(
                 self.definition(node)
             )
-        # A CTE counts where it is used. The rows that a write returns are plain facts.
-        if isinstance(node, (ast.WithClause, ast.InsertStmt, ast.UpdateStmt, ast.DeleteStmt, ast.MergeStmt)):
+        # A CTE counts where it is used, and one that writes must stay in the statement.
+        if isinstance(node, (ast.WithClause, *WRITES)):
             return False
         return not self.is_marker_block(node) and any(self.is_uncertain(child) for child in syntax.children(node))

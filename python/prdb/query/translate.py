@@ -112,7 +112,7 @@ class Translator:
         values = [output.value for output in self._resolver.outputs(select)]
         outputs = [predicates.value(value) for value in values]
         query = Query(block, self._expand_sets(block, values, outputs))
-        if not (select.distinctClause or (select.groupClause and all(value.type.groupable for value in outputs))):
+        if not (select.distinctClause or (select.groupClause and all(value.type.exact for value in outputs))):
             return query
         columns = [self._names.var_like(value) for value in query.outputs]
         for column, value in zip(columns, query.outputs, strict=True):

@@ -37,7 +37,8 @@ WHERE indrelid = $1 AND indisunique AND indimmediate AND indisvalid AND indpred 
   AND NOT indisexclusion AND NOT EXISTS (
       SELECT FROM pg_catalog.generate_series(0, indnkeyatts - 1) n
       WHERE NOT (SELECT opcdefault FROM pg_catalog.pg_opclass WHERE oid = indclass[n])
-         OR indcollation[n] <> (SELECT attcollation FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum = indkey[n]))
+         OR indcollation[n] <> (
+             SELECT attcollation FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum = indkey[n]))
 ORDER BY indisprimary DESC, indnkeyatts, indexrelid
 """
 _NAMED_RELATIONS = """
@@ -50,7 +51,8 @@ SELECT p.oid, proname AS name, p.oid < 16384 AS builtin, prokind = 'a' AS is_agg
        (SELECT lanname FROM pg_catalog.pg_language WHERE oid = prolang) AS language,
        CASE WHEN p.oid < 16384 THEN '' ELSE COALESCE(pg_catalog.pg_get_function_sqlbody(p.oid), prosrc)
            || ';' || pg_catalog.pg_get_function_arguments(p.oid) END AS body,
-       pronargs - pronargdefaults AS min_arguments, CASE provariadic WHEN 0 THEN pronargs ELSE 32767 END AS max_arguments
+       pronargs - pronargdefaults AS min_arguments,
+       CASE provariadic WHEN 0 THEN pronargs ELSE 32767 END AS max_arguments
 FROM pg_catalog.pg_proc p WHERE
 """
 _ON_PATH = "proname = $1 AND pg_catalog.pg_function_is_visible(p.oid)"

@@ -47,7 +47,7 @@ def compile(query: str, parameter_types: Sequence[str], keep_source: bool, only_
             raise
         # The query may be valid only with its constants, and an error should show them.
         return _compile(query, catalog, types, keep_source, only_select).sql
-    parts = literals.split(sql) if constants else [sql]
+    parts: list[str | int] = literals.split(sql) if constants else [sql]
     if fingerprint_query := catalog.fingerprint_query():
         _cache[key] = _Entry(parts, fingerprint_query, _fingerprint(fingerprint_query))
         if len(_cache) > _CACHED_QUERIES:
