@@ -7,11 +7,12 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from benchmarks.harness import Bench
 from benchmarks.provsql import ProvSQL
-from benchmarks.report import FAILED, MISSED, WRONG, progress, write_section
+from benchmarks.report import FAILED, MISSED, WRONG, failure, progress, write_section
 from benchmarks.servers import connect, describe, own_database, start_embedded
 
 # Each is a module of benchmarks.suites with a function run(bench) that yields tables.
@@ -43,7 +44,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def machine(bench: Bench) -> str:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    memory = psutil.virtual_memory().total / 2**30
     lines = [
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GB of memory",
         describe(bench.db, "prdb"),
@@ -68,7 +69,11 @@ def run(options: argparse.Namespace) -> str:
     publish("machine", machine(bench))
     for suite, patterns in options.patterns.items():
         bench.patterns = patterns
-        tables = [table for table in import_module(f"benchmarks.suites.{suite}").run(bench) if table.rows]
+        try:
+            tables = [table for table in import_module(f"benchmarks.suites.{suite}").run(bench) if table.rows]
+        except psycopg.Error as error:
+            publish(suite, f'The suite "{suite}" {failure(error)}')
+            continue
         if not tables:
             sys.exit(f'no row of the suite "{suite}" has {" or ".join(map(repr, patterns))} in its name')
         publish(suite, "\n\n".join(table.markdown() for table in tables), is_whole="" in patterns)

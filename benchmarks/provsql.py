@@ -18,11 +18,11 @@ from benchmarks.timing import Action, best_times, timed
 
 Settings = dict[str, str]  # server settings, and "method", the argument of probability_evaluate
 
-FIRST: Settings = {"provsql.provenance": "boolean", "method": ""}
+FIRST: Settings = {"provsql.provenance": "semiring", "method": ""}
 # The search goes down this list, and keeps each change that helps.
 CHANGES: list[Settings] = [
-    {"provsql.joint_width": "off", "provsql.mobius": "off"},
-    {"provsql.provenance": "semiring"},
+    {"provsql.provenance": "boolean", "provsql.joint_width": "off", "provsql.mobius": "off"},
+    {"provsql.provenance": "boolean", "provsql.joint_width": "on", "provsql.mobius": "on"},
     {"provsql.inversion_free": "off"},
     {"method": "independent"},
     {"method": "tree-decomposition"},
@@ -31,6 +31,7 @@ CHANGES: list[Settings] = [
     {"jit": "off", "max_parallel_workers_per_gather": "0"},
 ]
 WORTH_KEEPING = 0.95  # of the best time so far
+PATIENCE = 3  # times the best so far: a first run is slower, as it writes new gates
 
 SHARED_SETTINGS = """
     SELECT name, current_setting(name) FROM pg_settings
@@ -139,11 +140,9 @@ class ProvSQL:
     def _search(self, run: Callable[[Settings, float], tuple[Outcome, object]]) -> Settings:
         best, (outcome, _) = FIRST, run(FIRST, self.timeout)
         for change in CHANGES:
-            found, _ = run(best | change, min(self.timeout, 0.1 + 2 * outcome.seconds))
+            found, _ = run(best | change, min(self.timeout, 0.1 + PATIENCE * outcome.seconds))
             progress(f"  {describe_settings(best | change)}: {found.time()} against {outcome.time()}")
-            # While nothing answers, its planner-time routes stay off, or they would hide every later change.
-            stuck = math.isinf(outcome.seconds) and "method" not in change and not found.error
-            if stuck or found.seconds < WORTH_KEEPING * outcome.seconds:
+            if found.seconds < WORTH_KEEPING * outcome.seconds:
                 best, outcome = best | change, found
         return best
 

@@ -11,11 +11,14 @@ class Query:
     formula: str | None = None  # hand-written SQL that returns the answers and their probabilities
     # For a join that ends in its WHERE clause: the ids, then the probabilities, of the rows that make one result.
     witness: tuple[str, str] | None = None
+    repeats: bool = True  # False where each answer comes once anyway, so that no rival pays for a needless grouping
 
     @property
     def plain(self) -> str:
         """The query with no marker, each answer once. A Boolean one counts its rows, as EXISTS would stop at one."""
-        return f"SELECT {f'DISTINCT {self.answer}' if self.answer else 'count(*)'} FROM {self.source}"
+        if not self.answer:
+            return f"SELECT count(*) FROM {self.source}"
+        return f"SELECT {'DISTINCT ' if self.repeats else ''}{self.answer} FROM {self.source}"
 
     def marked(self, arguments: str = "") -> str:
         return self._select(f"prdb.prob({arguments})")
@@ -24,7 +27,7 @@ class Query:
         probability = f"probability_evaluate(provenance(), '{method}')"
         if not self.answer:
             return f"SELECT {probability} FROM (SELECT DISTINCT 1 FROM {self.source}) AS any_row"
-        return f"{self._select(probability)} GROUP BY {self.answer}"
+        return self._select(probability) + (f" GROUP BY {self.answer}" if self.repeats else "")
 
     def at(self, key: int | str) -> "Query":
         """Fills in {key}, with a value or a placeholder."""

@@ -34,10 +34,10 @@ TWO_ORDERS = Query(
 TPCH = [
     TWO_ORDERS,
     Query(
-        "self-join, customers who reorder within a month",
+        "self-join, customers who reorder within 90 days",
         "a.o_custkey",
-        """orders a JOIN orders b ON a.o_custkey = b.o_custkey
-        WHERE b.o_orderdate > a.o_orderdate AND b.o_orderdate <= a.o_orderdate + 30""",
+        f"""orders a JOIN orders b ON a.o_custkey = b.o_custkey WHERE a.{IN_1995} AND b.{IN_1995}
+        AND b.o_orderdate > a.o_orderdate AND b.o_orderdate <= a.o_orderdate + 90""",
         witness=("a.o_orderkey, b.o_orderkey", "a.p, b.p"),
     ),
     Query(
@@ -53,6 +53,7 @@ TPCH = [
         f"(SELECT o_custkey FROM orders WHERE {IN_1995} EXCEPT SELECT o_custkey FROM orders WHERE {URGENT}) AS rest",
         f"""SELECT o_custkey, {none_of(f"p * ({URGENT})::int")}
             * (1 - {none_of(f"p * ({IN_1995} AND NOT {URGENT})::int")}) FROM orders GROUP BY 1""",
+        repeats=False,
     ),
     Query(
         "part-partsupp-supplier, Q2's parts by nation",

@@ -27,6 +27,7 @@ ONE_ROW = Query(
     "c_name",
     "customer WHERE c_custkey = {key}",
     "SELECT c_name, p FROM customer WHERE c_custkey = {key}",
+    repeats=False,
 )
 ONE_JOIN = Query(
     "one customer's join",

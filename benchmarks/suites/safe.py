@@ -99,6 +99,7 @@ QUERIES = [
         f"orders WHERE {Q4_ORDERS} AND EXISTS (SELECT * FROM lineitem WHERE l_orderkey = o_orderkey AND {LATE})",
         f"""SELECT o_orderkey, o.p * l.p FROM orders o JOIN {lines_by_order(LATE)} ON l_orderkey = o_orderkey
         WHERE {Q4_ORDERS}""",
+        repeats=False,
     ),
     Query(
         "UNION, customers in debt or in a hurry",
@@ -107,18 +108,21 @@ QUERIES = [
         UNION SELECT o_custkey FROM orders WHERE {URGENT}) AS either""",
         f"""SELECT custkey, {ANY} FROM (SELECT c_custkey AS custkey, p FROM customer WHERE c_acctbal < 0
         UNION ALL SELECT o_custkey, p FROM orders WHERE {URGENT}) AS either GROUP BY 1""",
+        repeats=False,
     ),
     Query(
         "EXCEPT, customers with no urgent order",
         "c_custkey",
         f"(SELECT c_custkey FROM customer EXCEPT SELECT o_custkey FROM orders WHERE {URGENT}) AS rest",
         NO_URGENT_ORDER,
+        repeats=False,
     ),
     Query(
         "NOT EXISTS, the same",
         "c_custkey",
         f"customer WHERE NOT EXISTS (SELECT * FROM orders WHERE o_custkey = c_custkey AND {URGENT})",
         NO_URGENT_ORDER,
+        repeats=False,
     ),
     Query(
         "LEFT JOIN, orders with no late line",
@@ -126,6 +130,7 @@ QUERIES = [
         f"orders LEFT JOIN lineitem ON l_orderkey = o_orderkey AND {LATE} WHERE {Q4_ORDERS} AND l_orderkey IS NULL",
         f"""SELECT o_orderkey, o.p * coalesce(l.p, 1)
         FROM orders o LEFT JOIN {lines_by_order(LATE, NONE)} ON l_orderkey = o_orderkey WHERE {Q4_ORDERS}""",
+        repeats=False,
     ),
     Query(
         "NOT IN, parts with no cheap offer",
@@ -134,6 +139,7 @@ QUERIES = [
         f"""SELECT p_partkey, part.p * coalesce(s.p, 1) FROM part LEFT JOIN (
             SELECT ps_partkey, {NONE} AS p FROM partsupp WHERE ps_supplycost < 50 GROUP BY 1
         ) AS s ON ps_partkey = p_partkey WHERE p_size <= 10""",
+        repeats=False,
     ),
     Query(
         "exclusive groups, kinds of part bought cheaply",
