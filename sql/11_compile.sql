@@ -58,12 +58,6 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.unchanged IS 'Internal: the guard that keeps a plan from answering under other declarations.';
 
-CREATE OR REPLACE FUNCTION prdb.product(factors float8[]) RETURNS float8
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE COST 1
-RETURN (SELECT CASE WHEN sum(ln(factor)) < ln(1e-307::float8) THEN 0 ELSE exp(sum(ln(factor))) END
-        FROM unnest(factors) AS factor);
-COMMENT ON FUNCTION prdb.product IS 'Internal: a product of positive numbers that is 0, and no error, where it underflows.';
-
 CREATE OR REPLACE FUNCTION prdb.first_argument(anyelement, anyelement) RETURNS anyelement
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT $1';
 COMMENT ON FUNCTION prdb.first_argument IS 'Internal: the step of prdb.any_value.';

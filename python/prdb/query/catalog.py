@@ -49,6 +49,8 @@ class Relation:
     keys: list[tuple[str, ...]]
     primary_key: tuple[str, ...]
     is_table: bool
+    # The planner's estimate; negative if there is none.
+    estimated_rows: float
     # Rows come from several tables, so that a ctid alone does not name one.
     has_children: bool
     ctid_readable: bool

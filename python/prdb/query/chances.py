@@ -3,14 +3,17 @@
 A value is 0 or at least TINY. Where a negation lies above, the chance q that an event fails is computed beside its
 chance p, because 1 - p has no correct digit once q is under 1e-16.
 
-PostgreSQL has neither log1p nor expm1, but it has their equivalents: -log1p(-p) / 2 = atanh(p / (2 - p)), and
--expm1(-2a) = 2 tanh(a) / (1 + tanh(a)).
+PostgreSQL has neither log1p nor expm1, but it has their equivalents: -log1p(-p) / 2 = atanh(1 / (2 / p - 1)), and
+-expm1(-2a) = 2 / (1 + 1 / tanh(a)). It also copies an expression to each place that uses it, so these formulas name
+an operand once where they can: NULLIF and COALESCE stand in for CASE.
 """
 
-from prdb.query.algebra import Sql, compose, variables_of
+from prdb.query.algebra import Sql, Var, compose
 
 TINY = "'1e-307'"
 ZERO, ONE = Sql("'0'::pg_catalog.float8"), Sql("'1'::pg_catalog.float8")
+# A power of two that lifts a product clear of underflow without changing a digit, and TINY at that scale.
+_SCALE, _SCALED_TINY = f"'{2.0**997!r}'", "'1.34e-7'"
 # The rounding error that each row may add to the total of an exclusive group.
 _ROUNDING = "'2.3e-16'::pg_catalog.float8"
 
@@ -18,12 +21,10 @@ _ROUNDING = "'2.3e-16'::pg_catalog.float8"
 def product(factors: list[Sql]) -> Sql:
     if len(factors) < 2:
         return factors[0] if factors else ONE
-    listed = ", ".join(map(str, factors))
-    return Sql(
-        f"(CASE WHEN LEAST({listed}) > '1e-{300 // len(factors)}' THEN {' * '.join(map(str, factors))}"
-        f" WHEN LEAST({listed}) = '0' THEN '0' ELSE prdb.product(ARRAY[{listed}]) END)",
-        variables_of(factors),
-    )
+    scaled = compose(f"{{}} * {_SCALE}", factors[0])
+    for factor in factors[1:]:
+        scaled = compose(f"GREATEST({{}} * {{}}, {_SCALED_TINY})", scaled, factor)
+    return compose(f"COALESCE(NULLIF({{}}, {_SCALED_TINY}) / {_SCALE}, '0')", scaled)
 
 
 def union(chances: list[Sql]) -> Sql:
@@ -34,17 +35,18 @@ def union(chances: list[Sql]) -> Sql:
     return result
 
 
-def independent_any(p: Sql, q: Sql | None = None) -> list[Sql]:
-    """The same over the rows of a group."""
-    term = compose("pg_catalog.atanh({0} / ('2' - {0}))", p)
-    if q is not None:
-        # ln(q) has all its digits where p is near 1. Both are NULL for a row that does not count.
-        by_q = compose("WHEN {0} > '0' THEN pg_catalog.ln({0}) / '-2' WHEN {0} = '0' THEN 'inf'", q)
-        term = compose("CASE WHEN {} > '0.01' THEN {} {} END", q, term, by_q)
-    total = compose("pg_catalog.sum({})", term)
-    some = compose("('2' * pg_catalog.tanh({0}) / ('1' + pg_catalog.tanh({0})))", total)
-    none = compose("(CASE WHEN {0} >= '353' THEN '0' ELSE pg_catalog.exp('-2' * {0}) END)", total)
-    return [some] if q is None else [some, none]
+def independent_any(chances: list[Sql], only: str) -> list[Sql]:
+    """The same over the rows of a group, as p or as p and q. A row with NULLs does not count."""
+    p, *q = chances
+    term = compose("pg_catalog.atanh('1' / ('2' / NULLIF({}, '0') - '1'))", p)
+    if q or isinstance(p, Var):
+        # ln is the faster, and the only one with all its digits where p is near 1.
+        fails = q[0] if q else compose("('1' - {})", p)
+        term = compose("CASE WHEN {0} > '0.9999' THEN {1} ELSE pg_catalog.ln({0} + '1e-322') * '-0.5' END", fails, term)
+    total = compose("pg_catalog.sum({}){}", term, Sql(only))
+    some = compose("COALESCE('2' / ('1' + '1' / pg_catalog.tanh(NULLIF({}, '0'))), '0')", total)
+    none = compose("COALESCE(pg_catalog.exp('-2' * NULLIF(LEAST(COALESCE({}, '0'), '353'), '353')), '0')", total)
+    return [some, none] if q else [some]
 
 
 def exclusive_any(row: Sql, p: Sql, q: Sql | None = None) -> list[Sql]:
@@ -54,4 +56,4 @@ def exclusive_any(row: Sql, p: Sql, q: Sql | None = None) -> list[Sql]:
         return [some]
     rest = compose("('1' - pg_catalog.sum({}))", row)
     no_row = compose(f"CASE WHEN {{0}} > pg_catalog.count(*) * {_ROUNDING} THEN {{0}} ELSE '0' END", rest)
-    return [some, compose("LEAST({} + pg_catalog.sum({}), '1')", no_row, product([row, q]))]
+    return [some, no_row if q is ZERO else compose("LEAST({} + pg_catalog.sum({}), '1')", no_row, product([row, q]))]

@@ -45,8 +45,8 @@ class LineagePlanner(Planner):
     def encode(self, event: Formula) -> list[Sql]:
         return [self._wire.encode(event)]
 
-    def aggregate(self, columns: list[Sql]) -> list[Sql]:
-        return [concatenate(b"|", joined(columns[0]), b")")]
+    def aggregate(self, columns: list[Sql], only: str = "") -> list[Sql]:
+        return [concatenate(b"|", compose("{}{}", joined(columns[0]), Sql(only)), b")")]
 
     def join_left(self, join: LeftJoin) -> Formula:
         """Joins once, and makes a second copy of each left row's first match into the row of NULLs."""

@@ -89,8 +89,8 @@ class Planner(ABC):
         """An event as the values of columns."""
 
     @abstractmethod
-    def aggregate(self, columns: list[Sql]) -> list[Sql]:
-        """The encoded event that some row of a group exists. Rows with NULL columns do not count."""
+    def aggregate(self, columns: list[Sql], only: str = "") -> list[Sql]:
+        """The encoded event that some row of a group exists. `only` is a FILTER clause; NULLs do not count."""
 
     def store(self, event: Formula) -> Stored:
         return Stored(tuple(self.rows.name(column) for column in self.encode(event)))
@@ -283,20 +283,19 @@ class Planner(ABC):
 
     def _merge_branches(self, operation: SetOperation, rows: Rows, shared: list[Var], side: Var) -> Formula:
         """Groups the branches together, which compares NULLs and types as the set operation does."""
-        merger = self.subplanner(Block(), (), operation.operator == "except")
-        sides: list[list[Sql]] = [[*shared]]
+        mergers: list[tuple[Planner, str]] = [(self, "")]
         if operation.operator != "union":
-            sides = [[compose(f"(CASE WHEN {{}} = {n} THEN {{}} END)", side, c) for c in shared] for n in (0, 1)]
-        merged = [{self.names.var(): value for value in merger.aggregate(columns)} for columns in sides]
+            right = self.subplanner(Block(), (), operation.operator == "except")
+            mergers = [(self, f" FILTER (WHERE {side} = 0)"), (right, f" FILTER (WHERE {side} = 1)")]
+        merged = [{self.names.var(): value for value in one.aggregate([*shared], only)} for one, only in mergers]
         rows.group(operation.defines, (), {name: value for one in merged for name, value in one.items()})
         if operation.operator == "union":
             return Stored(tuple(merged[0]))
-        left, right = (tuple(one) for one in merged)
-        rows.where(compose("({} IS NOT NULL)", left[0]))
-        if operation.operator == "except":
-            return And((Stored(left), Not((Stored(right, nullable=True),))))
-        rows.where(compose("({} IS NOT NULL)", right[0]))
-        return And((Stored(left), Stored(right)))
+        first, second = (Stored(tuple(one), nullable=True) for one in merged)
+        event = And((first, Not((second,)) if operation.operator == "except" else second))
+        if possible := _possible(event):
+            rows.where(possible)
+        return event
 
 
 def named_outputs(block: Block, outputs: list[Sql], names: Names) -> tuple[Block, list[Sql]]:

@@ -41,6 +41,9 @@ from prdb.query.planner import Planner, Unsafe
 from prdb.query.rows import Rows
 from prdb.query.tables import PROBABILITY, exclusive_by
 
+# A table with more rows than this for each row of another probably has many that the join would drop.
+_USUAL_FAN_OUT = 20
+
 
 def plan_safely(block: Block, head: list[Var], names: Names) -> tuple[Rows, Var]:
     """One row for each value of `head`, and the column with its probability. Raises Unsafe."""
@@ -173,7 +176,9 @@ class SafePlanner(Planner):
         while more := [
             item
             for item in self._pending
-            if item not in wanted and any(tie & reached and not tie.isdisjoint(item.defines) for tie in ties)
+            if item not in wanted
+            and any(tie & reached and not tie.isdisjoint(item.defines) for tie in ties)
+            and self._may_filter(item, items)
         ]:
             wanted.update(more)
             reached.update(*(item.defines for item in more))
@@ -182,6 +187,18 @@ class SafePlanner(Planner):
                 self._pending.remove(item)
                 self._require(item.inputs)
                 self.join(item)
+
+    def _may_filter(self, item: Item, joining: list[Item]) -> bool:
+        """False for a large table that gives only its key and probability: that is cheaper to join after grouping."""
+        if not (isinstance(item, Table) and len(joining) == 1 and isinstance(other := joining[0], Table)):
+            return True
+        own = frozenset(item.defines)
+        ties = [condition for condition in self.waiting if condition.variables & own]
+        joined_on = variables_of(ties)
+        only_joins = all(_compares_variables(tie) and not tie.variables.isdisjoint(other.defines) for tie in ties)
+        read = own & variables_of([*self.head, *self.kept]).union(*(later.inputs for later in self.block.items))
+        is_large = 0 < other.relation.estimated_rows < _USUAL_FAN_OUT * item.relation.estimated_rows
+        return not (only_joins and read <= joined_on and is_large)
 
     def _require(self, variables: frozenset[Var]) -> None:
         if providers := [item for item in self._pending if not variables.isdisjoint(item.defines)]:
@@ -208,7 +225,7 @@ class SafePlanner(Planner):
         if exclusive is None:
             return self.merge(self.aggregate(self.encode(event)), keys, carried)
         row = next(e for e in conjuncts(event) if isinstance(e, RowExists) and e.table.columns is exclusive.columns)
-        rest = self._operands(all_of(part for part in conjuncts(event) if part is not row))
+        rest = self.encode(all_of(part for part in conjuncts(event) if part is not row))
         return self.merge(chances.exclusive_any(self._chance(row, holds=True), *rest), keys, carried)
 
     def merged_by_head(self, event: Formula) -> Formula:
@@ -245,11 +262,8 @@ class SafePlanner(Planner):
     def encode(self, event: Formula) -> list[Sql]:
         return [self._chance(event, holds=holds) for holds in (True, False)[: 1 + self._negated]]
 
-    def aggregate(self, columns: list[Sql]) -> list[Sql]:
-        return chances.independent_any(*columns)
-
-    def _operands(self, event: Formula) -> list[Sql]:
-        return [self._operand(event, holds=holds) for holds in (True, False)[: 1 + self._negated]]
+    def aggregate(self, columns: list[Sql], only: str = "") -> list[Sql]:
+        return chances.independent_any(columns[: 1 + self._negated], only)
 
     def _chance(self, event: Formula, *, holds: bool) -> Sql:
         """The chance that the event holds, or that it fails."""
@@ -265,11 +279,12 @@ class SafePlanner(Planner):
         assert isinstance(event, Connective)
         if isinstance(event, Not):
             return self._chance(event.parts[0], holds=not holds)
-        operands = [self._operand(part, holds=holds) for part in event.parts]
-        return chances.product(operands) if isinstance(event, And) == holds else chances.union(operands)
+        if isinstance(event, And) == holds:
+            return chances.product([self._chance(part, holds=holds) for part in event.parts])
+        return chances.union([self._operand(part, holds=holds) for part in event.parts])
 
     def _operand(self, event: Formula, *, holds: bool) -> Sql:
-        """The formulas repeat their operands, so a compound one is computed once, behind a fence."""
+        """A union repeats its operands, so a compound one is computed once, behind a fence."""
         chance = self._chance(event, holds=holds)
         inner = event.parts[0] if isinstance(event, Not) else event
         if not (isinstance(inner, Connective) and inner.parts):

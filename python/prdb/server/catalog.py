@@ -13,7 +13,7 @@ from prdb.server.types import sql_type
 
 _RELATION = """
 SELECT c.oid::pg_catalog.regclass::text AS sql_name, c.relkind, c.relhassubclass OR c.relkind = 'p' AS has_children,
-       c.relrowsecurity, pg_catalog.row_security_active(c.oid) AS row_security_active,
+       c.reltuples, c.relrowsecurity, pg_catalog.row_security_active(c.oid) AS row_security_active,
        c.relkind <> 'v' AND pg_catalog.has_column_privilege(c.oid, -1::int2, 'SELECT') AS ctid_readable,
        pg_catalog.has_any_column_privilege(c.oid, 'SELECT') AS readable,
        CASE c.relkind WHEN 'v' THEN pg_catalog.pg_get_viewdef(c.oid) END AS definition,
@@ -170,6 +170,7 @@ class ServerCatalog:
             keys=keys,
             primary_key=keys[0] if indexes and indexes[0]["indisprimary"] else (),
             is_table=row["relkind"] in "rmp",
+            estimated_rows=row["reltuples"],
             has_children=row["has_children"],
             # An undeclared parent may have foreign tables for children, whose rows have no place.
             ctid_readable=row["ctid_readable"]
