@@ -48,7 +48,8 @@ CREATE UNLOGGED TABLE prdb.group_lock (
     writer xid8 NOT NULL,
     PRIMARY KEY (tbl, bucket)
 ) WITH (fillfactor = 50);
-COMMENT ON TABLE prdb.group_lock IS 'Writers of exclusive groups take turns by updating the row of each group''s hash bucket.';
+COMMENT ON TABLE prdb.group_lock IS
+    'Writers of exclusive groups take turns by updating the row of each group''s hash bucket.';
 
 CREATE UNLOGGED TABLE prdb.running_update (
     writer xid8 NOT NULL,

@@ -43,7 +43,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN pg_catalog.array_remove(pg_catalog.array_prepend(prob, exclusive_by), NULL);
 COMMENT ON FUNCTION prdb.declared_columns IS 'Internal: all the columns that a declaration names.';
 
-CREATE OR REPLACE FUNCTION prdb.column_signature(tbl regclass, columns name[], OUT types regtype[], OUT collations text[])
+CREATE OR REPLACE FUNCTION prdb.column_signature(
+    tbl regclass, columns name[], OUT types regtype[], OUT collations text[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SELECT coalesce(array_agg(atttypid ORDER BY place), '{}'), coalesce(array_agg(collname ORDER BY place), '{}')

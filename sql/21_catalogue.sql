@@ -3,7 +3,9 @@
 
 CREATE OR REPLACE VIEW prdb.uncertain AS
 SELECT tbl,
-       CASE WHEN prob IS NULL THEN 'rows' WHEN exclusive_by IS NULL THEN 'independent rows' ELSE 'exclusive rows' END AS kind,
+       CASE WHEN prob IS NULL THEN 'rows'
+            WHEN exclusive_by IS NULL THEN 'independent rows'
+            ELSE 'exclusive rows' END AS kind,
        prob::text COLLATE "default" AS prob,
        exclusive_by::text[] COLLATE "default" AS exclusive_by
 FROM prdb.declaration

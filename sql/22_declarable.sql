@@ -6,7 +6,8 @@ BEGIN
     IF prdb.root_of(tbl) <> tbl THEN
         RAISE wrong_object_type USING
             MESSAGE = format('partition "%s" cannot have a declaration of its own', prdb.table_label(tbl)),
-            DETAIL = format('The declaration of table "%s" holds for all its partitions.', prdb.table_label(prdb.root_of(tbl))),
+            DETAIL = format('The declaration of table "%s" holds for all its partitions.',
+                            prdb.table_label(prdb.root_of(tbl))),
             HINT = 'Declare the partitioned table. Before attaching a declared table, call prdb.certain on it.';
     END IF;
 END $$;
@@ -48,7 +49,8 @@ BEGIN
             HINT = 'Use a partitioned table instead.';
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.require_declarable IS 'Internal: refuses a table or partition whose writes cannot all be checked.';
+COMMENT ON FUNCTION prdb.require_declarable IS
+    'Internal: refuses a table or partition whose writes cannot all be checked.';
 
 CREATE OR REPLACE FUNCTION prdb.declarable_column_type(tbl regclass, col name) RETURNS regtype
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -116,7 +118,8 @@ BEGIN
     WHERE pg_class.oid = tbl AND relrowsecurity AND relforcerowsecurity AND NOT (rolsuper OR rolbypassrls);
     IF FOUND THEN
         RAISE feature_not_supported USING
-            MESSAGE = format('table "%s" cannot have both exclusive rows and forced row security', prdb.table_label(tbl)),
+            MESSAGE = format('table "%s" cannot have both exclusive rows and forced row security',
+                             prdb.table_label(tbl)),
             DETAIL = 'Groups are summed with the rights of the table''s owner, who must see every row.',
             HINT = 'Use NO FORCE ROW LEVEL SECURITY, or give the table to a role with BYPASSRLS.';
     END IF;
@@ -130,10 +133,12 @@ DECLARE
     owner oid := (SELECT relowner FROM pg_class WHERE oid = model.tbl);
     stranger name;
 BEGIN
-    SELECT relname INTO stranger FROM pg_class WHERE oid = ANY (model.members) AND NOT pg_has_role(relowner, owner, 'USAGE');
+    SELECT relname INTO stranger
+    FROM pg_class WHERE oid = ANY (model.members) AND NOT pg_has_role(relowner, owner, 'USAGE');
     IF FOUND THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('partition "%s" must belong to the owner of table "%s"', stranger, prdb.table_label(model.tbl)),
+            MESSAGE = format('partition "%s" must belong to the owner of table "%s"',
+                             stranger, prdb.table_label(model.tbl)),
             DETAIL = 'Exclusive groups are summed over all partitions with the rights of the table''s owner.',
             HINT = 'Give them one owner with ALTER TABLE ... OWNER TO.';
     END IF;

@@ -51,7 +51,8 @@ BEGIN
             TABLE = prdb.table_label(rel), COLUMN = prob;
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.refuse_bad_probability IS 'Internal: raises an error that names a row with a bad probability, if any.';
+COMMENT ON FUNCTION prdb.refuse_bad_probability IS
+    'Internal: raises an error that names a row with a bad probability, if any.';
 
 CREATE OR REPLACE FUNCTION prdb.add_probability_check(leaf regclass, prob name, scan boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
@@ -64,4 +65,5 @@ EXCEPTION WHEN check_violation THEN
     PERFORM prdb.refuse_bad_probability(leaf, prob);
     RAISE;  -- row security hides the row
 END $$;
-COMMENT ON FUNCTION prdb.add_probability_check IS 'Internal: constrains later rows and, with scan, checks the present ones.';
+COMMENT ON FUNCTION prdb.add_probability_check IS
+    'Internal: constrains later rows and, with scan, checks the present ones.';

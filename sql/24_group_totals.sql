@@ -1,5 +1,6 @@
 -- The queries that sum exclusive groups. They are returned as text, because only a trigger function itself can read
--- its transition tables. A check is a list of "steps": queries to run in turn, each returning whether the next is needed.
+-- its transition tables. A check is a list of "steps": queries to run in turn. Each returns whether the next is needed
+-- and, in a second column, may describe a group that must be refused.
 
 CREATE OR REPLACE FUNCTION prdb.greatest_total() RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -37,14 +38,16 @@ BEGIN
     END LOOP;
     RETURN array_to_string(items, separator);
 END $$;
-COMMENT ON FUNCTION prdb.key_list IS 'Internal: fills a pattern for each key, with its alias (%1$s) and its column in t (%2$s).';
+COMMENT ON FUNCTION prdb.key_list IS
+    'Internal: fills a pattern for each key, with its alias (%1$s) and its column in t (%2$s).';
 
 CREATE OR REPLACE FUNCTION prdb.weights_sql(model prdb.declaration, source text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format('SELECT %s, t.%I AS p FROM %s AS t', prdb.key_list(model, '%2$s AS %1$s'), model.prob, source);
 END $$;
-COMMENT ON FUNCTION prdb.weights_sql IS 'Internal: a query for the keys k1, k2, ... and the probability p of some rows.';
+COMMENT ON FUNCTION prdb.weights_sql IS
+    'Internal: a query for the keys k1, k2, ... and the probability p of some rows.';
 
 CREATE OR REPLACE FUNCTION prdb.touched_weights_sql(model prdb.declaration, changed text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -63,7 +66,8 @@ BEGIN
         prdb.weights_sql(model, prdb.table_sql(model.tbl)), changed, array_to_string(matches, ' AND '),
         prdb.key_list(model, '%s IS NOT DISTINCT FROM NULL', ' OR '));  -- IS NULL would look inside a composite
 END $$;
-COMMENT ON FUNCTION prdb.touched_weights_sql IS 'Internal: a query for the weights of all groups that the changed weights are in.';
+COMMENT ON FUNCTION prdb.touched_weights_sql IS
+    'Internal: a query for the weights of all groups that the changed weights are in.';
 
 CREATE OR REPLACE FUNCTION prdb.total_is_too_great(tbl regclass, total float8) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -73,7 +77,8 @@ BEGIN
     END IF;
     RETURN total > prdb.greatest_total();
 END $$;
-COMMENT ON FUNCTION prdb.total_is_too_great IS 'Internal: judges the greatest total of a table''s groups, and notes a small excess.';
+COMMENT ON FUNCTION prdb.total_is_too_great IS
+    'Internal: judges the greatest total of a table''s groups, and notes a small excess.';
 
 -- The check runs as the table's owner, but its message goes to the session.
 CREATE OR REPLACE FUNCTION prdb.session_sees_all(tbl regclass) RETURNS boolean
@@ -85,8 +90,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION prdb.session_sees_all IS 'Internal: whether the session''s role may read every row of a table.';
 
-CREATE OR REPLACE FUNCTION prdb.refuse_group(rel regclass, key text, total float8, bad_row text, inserted boolean)
-RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION prdb.describe_group(rel regclass, key text, total float8, bad_row text, inserted boolean)
+RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     model prdb.declaration := prdb.declaration_of(rel);
     named_group text := CASE WHEN model.exclusive_by = '{}' THEN 'The table'
@@ -95,33 +100,43 @@ BEGIN
     IF total = 'Infinity' THEN
         PERFORM prdb.refuse_bad_probability(rel, model.prob);
     END IF;
-    RAISE check_violation USING
-        MESSAGE = format('probabilities in an exclusive group of table "%s" total more than 1', prdb.table_label(rel)),
-        DETAIL = CASE
-            WHEN prdb.session_sees_all(rel) THEN concat(
-                named_group, ' totals ', total::numeric, '.', ' Failing row contains ' || prdb.row_label(bad_row) || '.')
-            WHEN inserted AND bad_row IS NOT NULL THEN named_group || ' has no room for the new rows.'
-            ELSE 'The group is not shown, because you may not read all rows of the table.' END,
-        HINT = 'At most one row of a group exists. To move probability between its rows, lower first or use one statement.',
-        TABLE = prdb.table_label(rel), COLUMN = model.prob;
+    IF prdb.session_sees_all(rel) THEN
+        RETURN concat(
+            named_group, ' totals ', total::numeric, '.', ' Failing row contains ' || prdb.row_label(bad_row) || '.');
+    ELSIF inserted AND bad_row IS NOT NULL THEN
+        RETURN named_group || ' has no room for the new rows.';
+    END IF;
+    RETURN 'The group is not shown, because you may not read all rows of the table.';
 END $$;
-COMMENT ON FUNCTION prdb.refuse_group IS 'Internal: raises an error that tells as much of a group as the session may know.';
+COMMENT ON FUNCTION prdb.describe_group IS 'Internal: as much of a refused group as the session may know.';
+
+-- Called outside the steps, whose text would otherwise fill the error's context.
+CREATE OR REPLACE FUNCTION prdb.refuse_group(rel regclass, description text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    label text := prdb.table_label(prdb.root_of(rel));
+BEGIN
+    RAISE check_violation USING
+        MESSAGE = format('probabilities in an exclusive group of table "%s" total more than 1', label),
+        DETAIL = description,
+        HINT = 'To move probability within a group, lower one row first, or change both in one statement.',
+        TABLE = label;
+END $$;
+COMMENT ON FUNCTION prdb.refuse_group IS 'Internal: raises the error for a group that totals more than 1.';
 
 CREATE OR REPLACE FUNCTION prdb.total_check_steps(model prdb.declaration, weights text, suspects text, inserted boolean)
 RETURNS text[] LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     keys text := prdb.key_list(model, '%s');
-    -- A bad probability makes its total infinite, so that declaring finds both faults in one scan.
-    totals text := format(
-        $sql$SELECT %1$s, sum(CASE WHEN prdb.is_probability(p) THEN p::float8 ELSE 'Infinity' END) AS total
-             FROM (%2$s) AS weights GROUP BY %1$s$sql$, keys, weights);
+    totals text := format('SELECT %1$s, sum(p::float8) AS total FROM (%2$s) AS weights GROUP BY %1$s', keys, weights);
 BEGIN
     RETURN ARRAY[
         format('SELECT prdb.total_is_too_great(%s, max(total)) FROM (%s) AS totals', model.tbl::oid, totals),
         -- Judged again, since a concurrent delete may have made room in between.
         format(
-            'SELECT prdb.refuse_group(%1$s, concat(ROW(%2$s)), total, (
-                 SELECT concat(ROW(t.*)) FROM %3$s AS t WHERE record_eq(ROW(%4$s), ROW(%2$s)) ORDER BY t.%5$I DESC LIMIT 1
+            'SELECT false, prdb.describe_group(%1$s, concat(ROW(%2$s)), total, (
+                 SELECT concat(ROW(t.*)) FROM %3$s AS t WHERE record_eq(ROW(%4$s), ROW(%2$s))
+                 ORDER BY t.%5$I DESC LIMIT 1
              ), %6$L)
              FROM (%7$s ORDER BY total DESC LIMIT 1) AS worst WHERE prdb.total_is_too_great(%1$s, total)',
             model.tbl::oid, prdb.key_list(model, 'worst.%s'), suspects, prdb.key_list(model, '%2$s'), model.prob,
@@ -137,15 +152,24 @@ DECLARE
     weights text := prdb.weights_sql(model, prdb.table_sql(member));
     step text;
     go_on boolean;
+    bad_group text;
 BEGIN
-    EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', prdb.table_sql(model.tbl));
     PERFORM prdb.require_fresh_snapshot(model.tbl), prdb.require_trusted_partitions(model);
     IF member <> model.tbl THEN
         weights := prdb.touched_weights_sql(model, weights);
     END IF;
+    -- A bad probability makes its total infinite, so that one scan finds both faults.
+    weights := format(
+        $sql$SELECT %s, CASE WHEN prdb.is_probability(p) THEN p::float8 ELSE 'Infinity' END AS p
+             FROM (%s) AS unchecked$sql$,
+        prdb.key_list(model, '%s'), weights);
     FOREACH step IN ARRAY prdb.total_check_steps(model, weights, prdb.table_sql(member), false) LOOP
-        EXECUTE step INTO go_on;
+        EXECUTE step INTO go_on, bad_group;
         EXIT WHEN go_on IS NOT TRUE;
     END LOOP;
+    IF bad_group IS NOT NULL THEN
+        PERFORM prdb.refuse_group(member, bad_group);
+    END IF;
 END $$;
-COMMENT ON FUNCTION prdb.check_stored_totals IS 'Internal: checks the groups that have rows in a table or in one partition.';
+COMMENT ON FUNCTION prdb.check_stored_totals IS
+    'Internal: checks the groups that have rows in a table or in one partition. The caller keeps writers out.';

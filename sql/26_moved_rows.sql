@@ -13,7 +13,8 @@ BEGIN
     SELECT sum(deletes), sum(deletes + pg_stat_get_xact_tuples_updated(member)) INTO deleted, changed
     FROM unnest(prdb.table_tree(rel)) AS member, pg_stat_get_xact_tuples_deleted(member) AS deletes;
 END $$;
-COMMENT ON FUNCTION prdb.row_counters IS 'Internal: the session''s counts of rows deleted, and deleted or updated, in a tree.';
+COMMENT ON FUNCTION prdb.row_counters IS
+    'Internal: the session''s counts of rows deleted, and deleted or updated, in a tree.';
 
 CREATE OR REPLACE FUNCTION prdb.note_update_start() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

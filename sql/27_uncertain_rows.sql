@@ -109,7 +109,7 @@ BEGIN
     PERFORM prdb.refresh_views(tbl);
 END $$;
 COMMENT ON FUNCTION prdb.uncertain_rows IS
-    'Declares that each row exists with the probability in column prob: independently, or at most one per exclusive_by.';
+    'Declares that rows exist with the probability in column prob: independently, or at most one per exclusive_by.';
 
 CREATE OR REPLACE FUNCTION prdb.certain(tbl regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
--- Declarations follow the DDL on their tables. The event triggers run with the rights of whoever issued it.
+-- Declarations follow the DDL on their tables. All of this runs with the rights of whoever issued it.
 --
 -- A restore loads the catalogue before it creates the triggers. So a check is added only to a table that has just
 -- joined a declared one, or has just lost that check; never merely because it is missing.
@@ -22,6 +22,10 @@ BEGIN
     IF attached || detached = '{}' THEN
         RETURN;
     END IF;
+    IF model.exclusive_by IS NOT NULL AND attached <> '{}' THEN
+        -- ATTACH lets writers go on, and one that is under way may not notice the new partition when it sums a group.
+        EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', prdb.table_sql(model.tbl));
+    END IF;
     PERFORM prdb.record_members(model.tbl);
     model.members := tree;
     FOREACH member IN ARRAY attached LOOP
@@ -37,7 +41,8 @@ BEGIN
     PERFORM prdb.invalidate_plans(oid) FROM pg_class WHERE oid = ANY (attached || detached);
     PERFORM prdb.refresh_views(oid) FROM pg_class WHERE oid = ANY (attached || detached);
 END $$;
-COMMENT ON FUNCTION prdb.follow_partitions IS 'Internal: checks new partitions, and makes detached ones ordinary tables.';
+COMMENT ON FUNCTION prdb.follow_partitions IS
+    'Internal: checks new partitions, and makes detached ones ordinary tables.';
 
 CREATE OR REPLACE FUNCTION prdb.follow_table(rel regclass, renamed_column integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -75,7 +80,8 @@ BEGIN
         END IF;
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.follow_table IS 'Internal: brings a declaration in line with a table that was created or altered.';
+COMMENT ON FUNCTION prdb.follow_table IS
+    'Internal: brings a declaration in line with a table that was created or altered.';
 
 -- Our checks are known by their names, so on a declared table those names and those checks must stay together.
 CREATE OR REPLACE FUNCTION prdb.require_check_names(catalogue regclass, object oid) RETURNS void
@@ -86,7 +92,8 @@ BEGIN
     IF catalogue = 'pg_trigger'::regclass THEN
         SELECT tgrelid INTO rel
         FROM pg_trigger JOIN prdb.declaration ON tbl = prdb.root_of(tgrelid)
-        WHERE oid = object AND (tgname = ANY (prdb.group_triggers())) <> (tgfoid = to_regprocedure(group_checker || '()'));
+        WHERE oid = object
+          AND (tgname = ANY (prdb.group_triggers())) <> (tgfoid = to_regprocedure(group_checker || '()'));
     ELSE
         SELECT conrelid INTO rel
         FROM pg_constraint JOIN prdb.declaration ON tbl = prdb.root_of(conrelid) AND prob IS NOT NULL
@@ -102,32 +109,25 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.require_check_names IS 'Internal: refuses the renaming or replacing of one of our checks.';
 
-CREATE OR REPLACE FUNCTION prdb.declarations_after_ddl() RETURNS event_trigger
+CREATE OR REPLACE FUNCTION prdb.follow_create_or_alter() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     command record;
 BEGIN
-    IF NOT prdb.snapshot_is_fixed() AND NOT EXISTS (SELECT FROM prdb.declaration) THEN
-        RETURN;
-    END IF;
     FOR command IN SELECT classid, objid, objsubid, command_tag, object_type FROM pg_event_trigger_ddl_commands() LOOP
         IF command.object_type = 'trigger' AND command.command_tag <> 'COMMENT'
            OR command.object_type = 'table constraint' AND command.command_tag LIKE 'ALTER %' THEN
             PERFORM prdb.require_check_names(command.classid, command.objid);
-        ELSIF command.classid = 'pg_class'::regclass AND command.command_tag NOT IN ('COMMENT', 'SECURITY LABEL') THEN
-            -- A new relation can be given the OID of a temporary table that vanished with its session.
-            IF command.command_tag NOT LIKE 'ALTER %' AND EXISTS (SELECT FROM prdb.declaration WHERE tbl = command.objid) THEN
-                PERFORM prdb.forget_table(command.objid::regclass);
-            END IF;
-            IF command.object_type IN ('table', 'table column', 'foreign table') THEN
-                PERFORM prdb.follow_table(command.objid, command.objsubid);
-            END IF;
+        ELSIF command.object_type IN ('table', 'table column', 'foreign table')
+              AND command.command_tag ~ '^(CREATE|ALTER) ' THEN
+            PERFORM prdb.follow_table(command.objid, command.objsubid);
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.declarations_after_ddl IS 'Internal: event trigger for CREATE and ALTER.';
+COMMENT ON FUNCTION prdb.follow_create_or_alter IS
+    'Internal: follows each table and check that a command has created or altered.';
 
-CREATE OR REPLACE FUNCTION prdb.declarations_before_rewrite() RETURNS event_trigger
+CREATE OR REPLACE FUNCTION prdb.follow_rewrite() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- PostgreSQL's AT_REWRITE_DEFAULT_VAL and AT_REWRITE_COLUMN_REWRITE: the rewrites that compute values.
@@ -138,47 +138,47 @@ BEGIN
         WHERE prob IS NOT NULL;
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.declarations_before_rewrite IS 'Internal: event trigger for rewrites, which fire no other trigger.';
+COMMENT ON FUNCTION prdb.follow_rewrite IS
+    'Internal: has rewritten rows checked again; a rewrite fires no trigger.';
 
-CREATE OR REPLACE FUNCTION prdb.declarations_after_drop() RETURNS event_trigger
+CREATE OR REPLACE FUNCTION prdb.tables_that_lost_checks() RETURNS regclass[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN array_remove(ARRAY(
+        SELECT DISTINCT to_regclass(format('%I.%I', address_names[1], address_names[2]))
+        FROM pg_event_trigger_dropped_objects()
+        WHERE object_type = 'trigger' AND address_names[3] = ANY (prdb.group_triggers())
+           OR object_type = 'table constraint' AND address_names[3] = prdb.probability_constraint()), NULL);
+END $$;
+COMMENT ON FUNCTION prdb.tables_that_lost_checks IS 'Internal: the surviving tables whose checks a command dropped.';
+
+CREATE OR REPLACE FUNCTION prdb.follow_drop() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     dropped record;
     member regclass;
     model prdb.declaration;
 BEGIN
-    IF NOT prdb.snapshot_is_fixed() AND NOT EXISTS (SELECT FROM prdb.declaration) THEN
-        RETURN;
-    END IF;
-    IF EXISTS (SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table'
-               AND objid IN (SELECT unnest(members) FROM prdb.declaration)) THEN
-        PERFORM prdb.forget_dropped_tables();
-    END IF;
-
     FOR dropped IN
-        SELECT objid, address_names[3] AS name FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table column'
+        SELECT objid, address_names[3] AS name
+        FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table column'
     LOOP
         model := prdb.declaration_of(dropped.objid);
         IF dropped.name = ANY (prdb.declared_columns(model.prob, model.exclusive_by)) THEN
             RAISE dependent_objects_still_exist USING
-                MESSAGE = format('cannot drop column "%s" of uncertain table "%s"', dropped.name, prdb.table_label(model.tbl)),
+                MESSAGE = format('cannot drop column "%s" of uncertain table "%s"',
+                                 dropped.name, prdb.table_label(model.tbl)),
                 DETAIL = 'The table''s declaration names this column.',
                 HINT = 'First call prdb.certain on the table, or declare it without this column.';
         END IF;
     END LOOP;
 
     -- Putting a check back, where refusing would do as well, lets pg_restore --clean drop it just before its table.
-    FOR member IN
-        SELECT DISTINCT to_regclass(format('%I.%I', address_names[1], address_names[2]))
-        FROM pg_event_trigger_dropped_objects()
-        WHERE object_type = 'trigger' AND address_names[3] = ANY (prdb.group_triggers())
-           OR object_type = 'table constraint' AND address_names[3] = prdb.probability_constraint()
-    LOOP
-        CONTINUE WHEN member IS NULL;
+    FOREACH member IN ARRAY prdb.tables_that_lost_checks() LOOP
         PERFORM prdb.put_checks_back(prdb.declaration_of(member), member);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.declarations_after_drop IS 'Internal: event trigger for drops.';
+COMMENT ON FUNCTION prdb.follow_drop IS 'Internal: keeps declared columns and checks from being dropped.';
 
 CREATE OR REPLACE FUNCTION prdb.put_checks_back(model prdb.declaration, member regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -194,23 +194,5 @@ BEGIN
         PERFORM prdb.add_group_triggers(model, member), prdb.warn_checks_stay(member);
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.put_checks_back IS 'Internal: replaces the checks that a command has dropped from a declared table.';
-
-DO $$
-DECLARE
-    handler record;
-BEGIN
-    FOR handler IN
-        SELECT 'prdb_' || name AS trigger_name, name, event
-        FROM (VALUES ('declarations_after_ddl', 'ddl_command_end'),
-                     ('declarations_before_rewrite', 'table_rewrite'),
-                     ('declarations_after_drop', 'sql_drop')) AS handlers(name, event)
-        WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtname = 'prdb_' || name)
-    LOOP
-        EXECUTE pg_catalog.format(
-            'CREATE EVENT TRIGGER %1$I ON %2$I EXECUTE FUNCTION prdb.%3$I();
-             ALTER EVENT TRIGGER %1$I ENABLE ALWAYS;
-             COMMENT ON EVENT TRIGGER %1$I IS ''Keeps declarations in line with their tables.''',
-            handler.trigger_name, handler.event, handler.name);
-    END LOOP;
-END $$;
+COMMENT ON FUNCTION prdb.put_checks_back IS
+    'Internal: replaces the checks that a command has dropped from a declared table.';

@@ -8,6 +8,11 @@ def value(connection, query, parameters=None):
     return connection.execute(query, parameters).fetchone()[0]
 
 
+def answers(connection, query):
+    """Of a marker query, with or without the parser hook."""
+    return connection.execute(value(connection, "SELECT prdb.rewrite(%s)", [query])).fetchall()
+
+
 def refusal(connection, statement, error=errors.CheckViolation):
     """The message and detail of the error that the statement must raise."""
     with pytest.raises(error) as raised:

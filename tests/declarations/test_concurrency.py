@@ -114,3 +114,11 @@ def test_racing_writers_at_mixed_levels(db, connect):
     totals = [total for (total,) in db.execute("SELECT sum(p) FROM t GROUP BY k")]
     assert len(totals) == 30
     assert max(totals) <= 1 + 1e-6
+
+
+def test_an_old_snapshot_cannot_attach_a_declared_table(db, connect):
+    db.execute("CREATE TABLE parent (p float8) PARTITION BY LIST (p); CREATE TABLE t (p float8)")
+    late = connect()
+    begin(late, "REPEATABLE READ")
+    db.execute("SELECT uncertain_rows('t', 'p')")
+    refusal(late, "ALTER TABLE parent ATTACH PARTITION t DEFAULT", errors.SerializationFailure)

@@ -2,8 +2,9 @@ import subprocess
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
-from tests.declarations.helpers import assert_checked, declared, is_overfull, make_exclusive, refusal, value
+from tests.declarations.helpers import answers, assert_checked, declared, is_overfull, make_exclusive, refusal, value
 
 STATE = """
     SELECT d::text FROM prdb.declaration d JOIN pg_class ON oid = tbl WHERE relpersistence <> 't'
@@ -12,6 +13,14 @@ STATE = """
     UNION ALL SELECT concat(conrelid::regclass, pg_get_constraintdef(oid)) FROM pg_constraint
     WHERE starts_with(conname, 'prdb_') AND connamespace <> pg_my_temp_schema()
     ORDER BY 1"""
+
+
+QUESTIONS = [
+    "SELECT k, prob() FROM t GROUP BY k ORDER BY k",
+    'SELECT prob() FROM "In dependent"',
+    "SELECT k, prob() FROM parts",
+    "SELECT * FROM chances ORDER BY k",
+]
 
 
 @pytest.fixture
@@ -30,7 +39,7 @@ def source(db, connect, role):
         SELECT uncertain_rows('parts', 'p', '{k}');
         CREATE TABLE part1 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
         INSERT INTO parts SELECT i, 'sad', 0.1 FROM generate_series(1, 9) i; ALTER TYPE mood RENAME TO feeling;
-        CREATE TEMP TABLE vanished (p float8) ON COMMIT DROP; SELECT uncertain_rows('vanished', 'p')""")
+        SELECT create_view('chances', 'SELECT k, prob() FROM t')""")
     owner.execute("BEGIN; CREATE TEMP TABLE live (p float8); SELECT uncertain_rows('live', 'p', '{}')")
     owner.execute("INSERT INTO live VALUES (0.5), (0.5000001)")
     owner.execute("CREATE TEMP TABLE stale (p float8) ON COMMIT DROP; SELECT uncertain_rows('stale', 'p'); COMMIT")
@@ -64,6 +73,9 @@ def test_a_restore_equals_its_source(source, conninfo, new_database, run, tmp_pa
         assert restored.execute(STATE).fetchall() == source.execute(STATE).fetchall()
         assert value(restored, "SELECT count(*) FROM prdb.declaration") == 4
         assert is_overfull(restored)
+        for question in QUESTIONS:
+            assert answers(restored, question) == answers(source, question)
+        assert answers(restored, QUESTIONS[1]) == [(pytest.approx(0.625),)]
         assert_checked(restored)
         refusal(restored, "INSERT INTO parts VALUES (10, 'sad', 0.2)")
         refusal(restored, 'INSERT INTO "In dependent" VALUES (2)')
@@ -79,4 +91,12 @@ def test_a_restore_of_the_schema_alone_can_be_declared_again(source, conninfo, n
     with psycopg.connect(target, autocommit=True, user=source.info.user) as restored:
         assert declared(restored) == []
         restored.execute("INSERT INTO t VALUES (1, 1, 0.6); SELECT uncertain_rows('t', 'p', '{k}')")
+        assert_checked(restored)
+
+
+def test_an_owner_dumps_and_another_role_takes_over(source, conninfo, new_database, run, tmp_path):
+    target = new_database(extension=False)
+    run("pg_dump", "-F", "custom", "-f", tmp_path / "dump", make_conninfo(conninfo, user=source.info.user))
+    run("pg_restore", "--no-owner", "--no-acl", "-d", target, tmp_path / "dump")
+    with psycopg.connect(target, autocommit=True) as restored:
         assert_checked(restored)

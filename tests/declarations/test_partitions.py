@@ -90,6 +90,12 @@ def test_an_old_snapshot_cannot_miss_an_attached_partition(db, connect):
     refusal(late, "INSERT INTO t VALUES (5, 5, 0.9)", errors.SerializationFailure)
 
 
+def test_attaching_waits_for_writers(db, connect):
+    db.execute("CREATE TABLE extra (LIKE t); SET lock_timeout = '20ms'")
+    connect().execute("BEGIN; INSERT INTO t VALUES (5, 5, 0.9)")
+    refusal(db, ATTACH, errors.LockNotAvailable)
+
+
 @pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
 def test_a_detached_partition_is_an_ordinary_table(db, how):
     db.execute(f"ALTER TABLE t DETACH PARTITION high {how}")

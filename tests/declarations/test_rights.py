@@ -7,7 +7,7 @@ from tests.declarations.helpers import assert_checked, declared, is_overfull, ma
 @pytest.fixture
 def owner(db, connect, role):
     db.execute("GRANT CREATE ON SCHEMA public TO PUBLIC")
-    connection = connect(role("Own'er"))
+    connection = connect(role("Own'er"), hook=False)
     make_exclusive(connection)
     return connection
 
@@ -133,3 +133,14 @@ def test_ddl_of_others_is_left_alone(owner, writer):
         CREATE TRIGGER theirs BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
         DROP TABLE mine; COMMIT""")
     assert declared(writer) == [("t", "p", ["k"])]
+
+
+def test_a_role_without_access_to_prdb(db, owner, writer):
+    owner.execute("GRANT INSERT ON t TO PUBLIC")
+    db.execute(f'REVOKE USAGE ON SCHEMA prdb FROM PUBLIC; GRANT USAGE ON SCHEMA prdb TO "{owner.info.user}"')
+    writer.execute("CREATE TABLE mine (a int, b int); ALTER TABLE mine DROP a, ALTER b TYPE text; DROP TABLE mine")
+    assert_checked(writer)
+    db.execute(f"ALTER TABLE t OWNER TO {writer.info.user}")
+    refusal(writer, "ALTER TABLE t RENAME p TO q", errors.InsufficientPrivilege)
+    writer.execute("DROP TABLE t")
+    assert declared(db) == []
