@@ -283,6 +283,12 @@ class Block:
         used = variables_of(self.conditions).union(*(item.inputs for item in self.items))
         return used - self.defines
 
+    @cached_property
+    def reads(self) -> int:
+        """How many tables and subqueries its plan will read."""
+        own = sum(isinstance(item, (Table, Opaque)) for item in self.items)
+        return own + sum(inner.reads for part in (*self.items, *self.conditions) for inner in subblocks(part))
+
     def __add__(self, other: "Block") -> "Block":
         return Block(self.items + other.items, self.conditions + other.conditions)
 
@@ -292,7 +298,8 @@ def subblocks(part: Item | Formula) -> list[Block]:
         return [branch.block for branch in part.branches]
     if isinstance(part, (LeftJoin, Exists)):
         return [part.block]
-    return [block for operand in part.parts for block in subblocks(operand)] if isinstance(part, Connective) else []
+    tests = dict.fromkeys(leaves(part)) if isinstance(part, Connective) else ()
+    return [test.block for test in tests if isinstance(test, Exists)]
 
 
 def parts_of(block: Block) -> Iterator[Item | Formula]:

@@ -37,6 +37,8 @@ from prdb.query.syntax import Node
 
 # Casts that lose nothing, which PostgreSQL adds to compare varchar or integers.
 _WIDENING_CASTS = {"text": "text", "numeric": "number"}
+# NOT IN may read its subquery three times, which nested ones would multiply.
+_MAX_REPEATED_READS = 8
 
 
 def equality(left: Sql, right: Sql) -> Condition:
@@ -183,7 +185,7 @@ def _not_in(query: Query, left: list[Sql], right: list[Sql]) -> Formula:
     nullable = [side for side in left + right if not (isinstance(side, Var) and side.not_null)]
     if not nullable and all(isinstance(part, Equal) for part in map(equality, left, right)):
         return negation(_in(query, left, right))
-    if len(left) > 1 or not isinstance(equality(left[0], right[0]), Equal):
+    if len(left) > 1 or query.block.reads > _MAX_REPEATED_READS or not isinstance(equality(left[0], right[0]), Equal):
         return negation(_exists(query, Condition(compose("({} IS NOT FALSE)", _compare(left, "=", right)))))
     tests = [negation(_in(query, left, right))]
     if right[0] in nullable:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from pglast import ast, enums
-from pglast.parser import ParseError, parse_sql
+from pglast.parser import ParseError, parse_sql, parse_sql_json
 from pglast.printers import node_printer
 from pglast.stream import RawStream
 
@@ -16,6 +16,7 @@ Node = Any
 N = TypeVar("N")
 
 MAX_NESTING = 500
+_TOO_SHORT_TO_OVERFLOW = 5000
 
 
 class Verbatim(ast.Node):
@@ -34,10 +35,16 @@ def _print_verbatim(node: Verbatim, output: Any) -> None:
 
 def parse(text: str) -> Node:
     """The one statement in `text`."""
+    too_deep = LimitExceeded(
+        f"query is nested more than {MAX_NESTING} levels deep", hint="Put long lists of values in a table or an array."
+    )
     try:
+        if len(text) > _TOO_SHORT_TO_OVERFLOW:
+            parse_sql_json(text)  # checks its stack depth, where parse_sql would crash
         statements = parse_sql(text)
     except ParseError as error:
-        raise InvalidSyntax(str(error.args[0])) from None
+        message = str(error.args[0])
+        raise too_deep if message.startswith(("stack depth", "memory exhausted")) else InvalidSyntax(message) from None
     if len(statements) != 1:
         raise InvalidSyntax(f"expected one statement, found {len(statements)}", hint="Pass one query at a time.")
     level = [statements[0].stmt]
@@ -45,10 +52,7 @@ def parse(text: str) -> Node:
         level = [child for node in level for child in children(node)]
         if not level:
             return statements[0].stmt
-    raise LimitExceeded(
-        f"query is nested more than {MAX_NESTING} levels deep",
-        hint="Put long lists of values in a table or an array.",
-    )
+    raise too_deep
 
 
 def show(node: Node) -> str:

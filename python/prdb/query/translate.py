@@ -20,11 +20,9 @@ from prdb.query.algebra import (
     Query,
     SetOperation,
     Sql,
-    Table,
     Var,
     conjuncts,
     negation,
-    parts_of,
     variables_of,
 )
 from prdb.query.catalog import SqlType
@@ -65,6 +63,7 @@ class Translator:
             else:
                 query = self._values(select) if select.valuesLists else self._select_block(select)
         self._context.bound = bound_outside
+        _limit_reads(query.block.reads)
         return query
 
     def _certain_select(self, select: Node) -> Query:
@@ -91,7 +90,12 @@ class Translator:
         return [variable(position) for position in range(width)]
 
     def _set_operation(self, select: Node) -> Query:
-        branches = [self.select(select.larg), self.select(select.rarg)]
+        operands = [select.rarg]
+        left = select.larg
+        while _continues_union(select, left):
+            operands.append(left.rarg)
+            left = left.larg
+        branches = [self.select(operand) for operand in (left, *reversed(operands))]
         return _result_of(SetOperation(_OPERATORS[select.op], not select.all, branches, self._columns_of(select)))
 
     def _values(self, select: Node) -> Query:
@@ -142,7 +146,8 @@ class Translator:
         assert source is not None
         if isinstance(node, ast.JoinExpr):
             return self._join(node, source)
-        self._count_reads(1)
+        self._reads += 1
+        _limit_reads(self._reads)
         if isinstance(node, ast.RangeVar) and source.relation and source.relation.is_table:
             table = table_item(source.relation, not node.inh, self._names)
             for position, attribute in enumerate(source.relation.attributes):
@@ -219,7 +224,6 @@ class Translator:
 
     def _full_join(self, left: Block, right: Block, matching: Block, columns: set[Column]) -> Block:
         """The left join, and the right side's rows that have no match."""
-        self._count_reads(_size(left) + _size(right))
         bound = self._context.bound
         merged = {
             variable: self._names.var_like(variable) for variable in sorted({bound[c] for c in columns}, key=hash)
@@ -245,14 +249,20 @@ class Translator:
         block.items.append(Let(variable, value))
         return variable
 
-    def _count_reads(self, count: int) -> None:
-        self._reads += count
-        if self._reads > MAX_TABLE_READS:
-            raise LimitExceeded(
-                f"query reads more than {MAX_TABLE_READS} tables and subqueries under one marker",
-                detail="Each use of a view or a CTE counts, and a FULL JOIN counts both sides twice.",
-                hint="Store a certain part of the query in a table.",
-            )
+
+def _limit_reads(reads: int) -> None:
+    if reads > MAX_TABLE_READS:
+        raise LimitExceeded(
+            f"query reads more than {MAX_TABLE_READS} tables and subqueries under one marker",
+            detail="Each use of a view or a CTE counts, and a FULL JOIN counts both sides twice.",
+            hint="Store a certain part of the query in a table.",
+        )
+
+
+def _continues_union(select: Node, left: Node) -> bool:
+    """Whether the left operand is a union whose branches can be merged with the right one in one step."""
+    is_bare = not (left.withClause or left.limitCount or left.limitOffset or left.lockingClause)
+    return bool(select.op == left.op == SetOperator.SETOP_UNION and is_bare and (left.all or not select.all))
 
 
 def _result_of(operation: SetOperation) -> Query:
@@ -264,7 +274,3 @@ def _left_join(block: Block) -> Block:
     for variable in defines:
         variable.not_null = False
     return Block([LeftJoin(block, defines)])
-
-
-def _size(block: Block) -> int:
-    return sum(isinstance(part, (Table, Opaque)) for part in parts_of(block))
