@@ -114,6 +114,23 @@ collect_parameters(Node *node, List **parameters)
 	return expression_tree_walker(node, collect_parameters, parameters);
 }
 
+/* PostgreSQL cannot print a query that reads a trigger's transition table. */
+static bool
+refuse_transition_tables(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, refuse_transition_tables, NULL, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, refuse_transition_tables, NULL);
+	if (((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a statement with a marker cannot read transition table \"%s\"", ((RangeTblEntry *) node)->enrname),
+				errhint("Join the transition table to a view that holds the marker."));
+	return false;
+}
+
 static Datum
 parameter_types(List *parameters)
 {
@@ -150,7 +167,7 @@ report_compiled_text(void *compiled)
 }
 
 static Query *
-parse(char *compiled, List *parameters, QueryEnvironment *environment)
+parse(char *compiled, List *parameters)
 {
 	ErrorContextCallback context = {error_context_stack, report_compiled_text, compiled};
 	ParseState *state = make_parsestate(NULL);
@@ -159,7 +176,6 @@ parse(char *compiled, List *parameters, QueryEnvironment *environment)
 
 	error_context_stack = &context;
 	state->p_sourcetext = compiled;
-	state->p_queryEnv = environment;
 	state->p_paramref_hook = resolve_parameter;
 	state->p_ref_hook_state = parameters;
 	statements = raw_parser(compiled, RAW_PARSE_DEFAULT);
@@ -199,7 +215,7 @@ deparse(Query *query)
 
 /* Replaces the query, in place, by what the named compiler makes of it, if it calls a marker. */
 static void
-compile(Query *query, const char *compiler_name, bool in_utility, QueryEnvironment *environment)
+compile(Query *query, const char *compiler_name, bool in_utility)
 {
 	Oid			schema;
 	Oid			compiler;
@@ -209,6 +225,7 @@ compile(Query *query, const char *compiler_name, bool in_utility, QueryEnvironme
 
 	if (!find_marker((Node *) query, &schema) || !OidIsValid(compiler = find_compiler(schema, compiler_name)))
 		return;
+	refuse_transition_tables((Node *) query, NULL);
 	collect_parameters((Node *) query, &parameters);
 
 	PG_TRY();
@@ -224,7 +241,7 @@ compile(Query *query, const char *compiler_name, bool in_utility, QueryEnvironme
 		compiled = OidFunctionCall3Coll(compiler, DEFAULT_COLLATION_OID, source, parameter_types(parameters),
 										BoolGetDatum(!query->hasModifyingCTE));
 		PopActiveSnapshot();
-		result = parse(TextDatumGetCString(compiled), parameters, environment);
+		result = parse(TextDatumGetCString(compiled), parameters);
 	}
 	PG_FINALLY();
 	{
@@ -246,13 +263,13 @@ compile(Query *query, const char *compiler_name, bool in_utility, QueryEnvironme
 }
 
 static bool
-compile_subqueries(Node *node, QueryEnvironment *environment)
+compile_subqueries(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, compile_subqueries, environment);
-	compile((Query *) node, "compile", false, environment);
+		return expression_tree_walker(node, compile_subqueries, NULL);
+	compile((Query *) node, "compile", false);
 	return false;
 }
 
@@ -269,25 +286,25 @@ assigns_to_element(Query *query)
 }
 
 static void
-compile_statement(Query *query, bool in_utility, QueryEnvironment *environment)
+compile_statement(Query *query, bool in_utility)
 {
 	Node	   *utility = query->utilityStmt;
 
 	if (assigns_to_element(query))
-		compile_subqueries((Node *) query->targetList, environment);
+		compile_subqueries((Node *) query->targetList, NULL);
 	else if (utility == NULL)
-		compile(query, "compile", in_utility, environment);
+		compile(query, "compile", in_utility);
 	else if (IsA(utility, ExplainStmt))
-		compile_statement(castNode(Query, ((ExplainStmt *) utility)->query), true, environment);
+		compile_statement(castNode(Query, ((ExplainStmt *) utility)->query), true);
 	else if (IsA(utility, DeclareCursorStmt))
-		compile_statement(castNode(Query, ((DeclareCursorStmt *) utility)->query), true, environment);
+		compile_statement(castNode(Query, ((DeclareCursorStmt *) utility)->query), true);
 	else if (IsA(utility, CreateTableAsStmt))
 	{
 		CreateTableAsStmt *create = (CreateTableAsStmt *) utility;
 
-		compile_statement(castNode(Query, create->query), true, environment);
+		compile_statement(castNode(Query, create->query), true);
 		if (create->into->viewQuery != NULL)
-			compile((Query *) create->into->viewQuery, "compile_materialized", true, environment);
+			compile((Query *) create->into->viewQuery, "compile_materialized", true);
 	}
 }
 
@@ -297,7 +314,7 @@ after_parse_analysis(ParseState *state, Query *query, JumbleState *jumble)
 	if (previous_hook)
 		previous_hook(state, query, jumble);
 	if (enabled && !compiling)
-		compile_statement(query, false, state->p_queryEnv);
+		compile_statement(query, false);
 }
 
 void

@@ -42,7 +42,9 @@ def test_copy(shop):
 def test_update_delete_and_merge(shop):
     shop.execute("CREATE TABLE result (city text, p float8)")
     shop.execute("INSERT INTO result VALUES ('Oslo'), ('Rome'), ('Bern')")
-    shop.execute(f"UPDATE result SET p = (SELECT coalesce(max(prob), 0) FROM ({CITIES}) AS c WHERE c.city = result.city)")
+    shop.execute(
+        f"UPDATE result SET p = (SELECT coalesce(max(prob), 0) FROM ({CITIES}) AS c WHERE c.city = result.city)"
+    )
     shop.execute(f"DELETE FROM result WHERE city IN (SELECT city FROM ({CITIES}) AS c WHERE prob > 0.8)")
     assert answers(shop, "TABLE result") == {"Oslo": 0.6, "Bern": 0}
     shop.execute(
@@ -137,6 +139,15 @@ def test_the_hook_works_after_a_refusal(shop):
     with pytest.raises(errors.FeatureNotSupported):
         shop.execute(CITIES + " WHERE random() < 0.5")
     assert answers(shop, CITIES) == INDEPENDENT
+
+
+def test_a_transition_table_is_refused_by_name(shop):
+    shop.execute("""
+        CREATE FUNCTION report() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM prob() FROM shop JOIN added ON added.shop = id; RETURN NULL; END $$;
+        CREATE TRIGGER report AFTER INSERT ON sale REFERENCING NEW TABLE AS added EXECUTE FUNCTION report()""")
+    with pytest.raises(errors.FeatureNotSupported, match='transition table "added"'):
+        shop.execute("INSERT INTO sale VALUES (1, 'jam', 0.5)")
 
 
 def test_a_look_alike_in_a_database_without_prdb_is_left_alone(new_database, role):

@@ -116,3 +116,11 @@ def test_an_old_snapshot_gets_its_own_answer_or_a_serialization_failure(shop, ca
         assert run() == INDEPENDENT
     reader.execute("COMMIT")
     assert run() == {"Oslo": 0.3, "Rome": 0.9}
+
+
+def test_column_types_stay_the_same_on_every_route(shop, cache):
+    shop.execute('ALTER TABLE shop ALTER city TYPE varchar(9) COLLATE "POSIX"')
+    _, run = cache(PAIRS)
+    for change, expected in CHANGES:
+        shop.execute(change)
+        assert run() == expected
