@@ -314,6 +314,36 @@ SELECT n, (SELECT prob() / n FROM s) FROM generate_series(1, 2) n;
 -- row: 2 | 0.3125
 -- check: no oracle
 
+-- # an answer column has the name of a column in a certain CTE
+WITH w AS (SELECT a FROM sure) SELECT a, prob() FROM w;
+
+-- # an answer column has the text of a constant in a certain CTE
+WITH w AS (SELECT a FROM sure WHERE 'x' >= 'x') SELECT 'x' AS c, prob() FROM s JOIN w USING (a);
+
+-- # a subquery beside a marker has its own columns
+SELECT a, prob() / (SELECT count(*) FROM sure WHERE a = 1) FROM s;
+-- row: 1 | 0.25
+-- row: 2 | 0.125
+-- check: no oracle
+
+-- # and may use an answer column, and the block's CTE
+WITH w AS (SELECT a FROM sure) SELECT a, prob() / (SELECT count(*) FROM w WHERE w.a = s.a) FROM s;
+-- row: 1 | 0.25
+-- row: 2 | 0.25
+-- check: no oracle
+
+-- # a constant answer column is not a position in ORDER BY
+SELECT 2, a, prob() FROM s ORDER BY 2 DESC LIMIT 2;
+-- row: 2 | 2 | 0.25
+-- row: 2 | 1 | 0.5
+-- check: no oracle, in order
+
+-- # a subquery in LIMIT
+SELECT a, prob() FROM r ORDER BY a LIMIT (SELECT max(a) FROM sure);
+-- row: 1 | 0.6
+-- row: 2 | 0.4
+-- check: no oracle, in order
+
 -- # a marker inside an aggregate
 SELECT sum(prob()) FROM r;
 -- error: 0A000|42803 aggregate
