@@ -63,7 +63,8 @@ class Boundary:
         def substitute(node: Node) -> Var | None:
             if id(node) in calls:
                 return markers[read_marker(node)]
-            if not isinstance(node, (ast.String, ast.Integer, ast.A_Const)) and (found := known.get(self._key(node))):
+            may_be_answer = isinstance(node, ast.ColumnRef) or (id(node) in own_nodes and not self._is_constant(node))
+            if may_be_answer and (found := known.get(self._key(node))):
                 return found
             column = self._resolver.column(node) if isinstance(node, ast.ColumnRef) else None
             if column and self._resolver.unmerged(column).source in own_sources:
@@ -97,6 +98,10 @@ class Boundary:
         calls = {id(call) for call in tracer.markers(parts)}
         rendered, variables = renderer.tree(tuple(getattr(outer, field) for field in outer), substitute)
         return syntax.replace(outer, **dict(zip(outer, rendered, strict=True))), variables
+
+    def _is_constant(self, node: Node) -> bool:
+        reads_rows = (ast.ColumnRef, ast.RangeVar)
+        return not any(isinstance(n, reads_rows) or self._context.functions.is_aggregate(n) for n in syntax.walk(node))
 
     def _answer_or(self, value: Node, known: dict[Hashable, Var]) -> Node:
         return value if self._holds_marker(value) else syntax.column_ref(known[self._key(value)].text)

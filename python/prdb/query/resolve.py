@@ -85,8 +85,8 @@ class Resolver:
 
     def surroundings(self, select: Node) -> Scope:
         """The scope that the whole statement stands in."""
-        with_ctes = self.scope(select).parent
-        return (with_ctes and with_ctes.parent) or Scope()
+        with_ctes = self.scope(select).parent or Scope()
+        return (with_ctes.parent or Scope()) if select.withClause else with_ctes
 
     def source(self, from_item: Node) -> Source | None:
         return self._sources.get(id(from_item))
