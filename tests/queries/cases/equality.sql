@@ -104,3 +104,6 @@ SELECT body::jsonb, prob() FROM docs;
 -- # json cannot
 SELECT body, prob() FROM docs;
 -- error: 42883|0A000 json
+
+-- # a column merged by USING has the common type, and its source keeps its own
+SELECT n / 2 AS merged, d.n / 2 AS own, prob() FROM docs d (n) LEFT JOIN amounts USING (n);
