@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: lineage circuits and the methods that evaluate them."""

@@ -1,0 +1,130 @@
+"""Compiles kernels with numba. Nothing else imports it."""
+
+import ctypes
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType, NoneType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from numba import typeof, types
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import register_pass
+from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonTypeInference
+
+from prdb.inference.kernels import ROLES, Bytes, Ints, Longs, Meter, Poll, ReadOnlyBytes, Reals, Role
+
+_PollPointer = ctypes.CFUNCTYPE(ctypes.c_int64)
+
+_PLAIN_TYPES = {
+    NoneType: types.none,
+    bool: types.boolean,
+    int: types.int64,
+    float: types.float64,
+    Bytes: types.uint8[::1],
+    ReadOnlyBytes: types.Array(types.uint8, 1, "C", readonly=True),
+    Ints: types.int32[::1],
+    Longs: types.int64[::1],
+    Reals: types.float64[::1],
+    Poll: typeof(_PollPointer(lambda: 0)),
+}
+
+
+@cache
+def load(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The compiled form of an entry, from numba's cache if it is there."""
+    dispatcher = _dispatcher(function)
+    dispatcher.compile_as_annotated()
+
+    def call(meter: Meter, *arguments: Any) -> Any:
+        return dispatcher(Meter(meter.counters, _PollPointer(meter.poll)), *arguments)
+
+    return call
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferenceAllowingViews(NopythonTypeInference):  # type: ignore[misc]
+    """Without reference counts numba refuses to return a slice. Ours are safe: Python owns every array throughout."""
+
+    _name = "prdb_type_inference"
+
+    def run_pass(self, state: Any) -> Any:
+        context = state.targetctx
+        state.targetctx = context.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = context
+
+
+class _Compiler(CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_InferenceAllowingViews if step is NopythonTypeInference else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _AnnotatedDispatcher(CPUDispatcher):  # type: ignore[misc]
+    """Compiles once, for the annotated types, rather than for each mix of constants and widths that callers pass."""
+
+    original: Any
+
+    def compile_as_annotated(self) -> None:
+        if self.overloads:
+            return
+        # Callees are swapped in a copy of the module's names, so that the interpreted kernels stay as they are.
+        names = self.py_func.__globals__
+        for name in self.py_func.__code__.co_names:
+            if isinstance(names.get(name), FunctionType) and names[name] in ROLES:
+                names[name] = _dispatcher(names[name])
+        hints = get_type_hints(self.original, include_extras=True)
+        result = _numba_type(hints.pop("return"))
+        self.compile(result(*map(_numba_type, hints.values())))
+        self.disable_compile()
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        self.compile_as_annotated()
+        return super().get_call_template(args, kws)
+
+
+@cache
+def _dispatcher(function: Any) -> _AnnotatedDispatcher:
+    role = ROLES[function]
+    twin = FunctionType(function.__code__, dict(function.__globals__))
+    # numba checks only a function's own file for changes. With this name, a change to any callee misses the cache.
+    twin.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    options = {
+        "nopython": True,
+        "error_model": "numpy",
+        "_nrt": False,  # Kernels allocate nothing, and counting references to arrays would cost more than their work.
+        "forceinline": role is Role.INLINE,
+        "no_cpython_wrapper": role is not Role.ENTRY,
+        "no_cfunc_wrapper": True,
+    }
+    dispatcher = _AnnotatedDispatcher(twin, targetoptions=options, pipeline_class=_Compiler)
+    dispatcher.original = function
+    if role is Role.ENTRY:
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+@cache
+def _numba_type(annotation: Any) -> Any:
+    if annotation in _PLAIN_TYPES:
+        return _PLAIN_TYPES[annotation]
+    if get_origin(annotation) is tuple:
+        return types.BaseTuple.from_types([_numba_type(field) for field in get_args(annotation)])
+    fields = [_numba_type(field) for field in get_type_hints(annotation).values()]
+    return types.BaseTuple.from_types(fields, annotation)
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
