@@ -9,7 +9,7 @@ demo: .venv/prdb-installed
 
 # For example: make test ARGS="tests/queries --pg-config /usr/lib/postgresql/15/bin/pg_config"
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup --compile-kernels $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

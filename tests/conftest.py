@@ -26,6 +26,11 @@ def pytest_addoption(parser):
         default=os.environ.get("PRDB_PG_CONFIG") or None,
         help="test on the PostgreSQL that this pg_config describes, not on the embedded one",
     )
+    parser.addoption(
+        "--compile-kernels",
+        action="store_true",
+        help="compile the kernels first, as the installer does, and not in the first test that needs each",
+    )
 
 
 def _create_extension(host, port, user, dbname, **_):
@@ -42,6 +47,8 @@ def server(pytestconfig):
     with tempfile.TemporaryDirectory(prefix="prdb-test-") as folder:
         server = PrivateServer(Path(folder), pytestconfig.getoption("pg_config"))
         server.install()
+        if pytestconfig.getoption("compile_kernels"):
+            server.compile_kernels()
         address = server.start(shared_buffers="128MB", work_mem="4MB", max_wal_size="1GB")
         pytestconfig.option.postgresql_host = str(address.socket_folder)
         pytestconfig.option.postgresql_port = address.port

@@ -81,6 +81,10 @@ class PrivateServer:
         except SetupError as error:
             note(f"No parser hook: {error.message}")
 
+    def compile_kernels(self):
+        with files.readable_by_all(), files.locked(self.shared / "kernels.lock"):
+            library.ensure_kernels(self.postgres, self.account)
+
     def start(self, **settings):
         if not self.cluster.data.exists():
             self.cluster.create(durable=False)
