@@ -1,0 +1,1 @@
+"""Exact inference on correlated variables: a model and its questions as one network of tables."""

@@ -1,0 +1,73 @@
+"""The flat factor graph on which the exact and the approximate methods for correlated variables work.
+
+The states of all variables are numbered in one sequence. An *event* is twice a state, plus one for "any other state of
+that variable". Variable 0 has one state and no factor, so the events 0 and 1 are TRUE and FALSE, as literals are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from prdb.inference.kernels import Ints, Reals, inline
+
+
+class Network(NamedTuple):
+    """An assignment weighs the product of its states' priors and of one cell of each factor's table.
+
+    A table is dense, with the last variable of the scope varying fastest. Factors may share one. Weights may be of
+    any magnitude.
+    """
+
+    state_start: Ints  # for each variable, and one more
+    prior: Reals  # for each state
+    scope_start: Ints  # for each factor, and one more
+    scope: Ints
+    table_start: Ints  # for each factor
+    weights: Reals
+
+
+class Incidence(NamedTuple):
+    """`factors[start[v]:start[v + 1]]` are those with variable `v` in their scope."""
+
+    start: Ints
+    factors: Ints
+
+
+@inline
+def state_count(network: Network, variable: int) -> int:
+    count: int = network.state_start[variable + 1] - network.state_start[variable]
+    return count
+
+
+@inline
+def variables_of(network: Network, factor: int) -> Ints:
+    return network.scope[network.scope_start[factor] : network.scope_start[factor + 1]]
+
+
+@inline
+def weights_of(network: Network, factor: int) -> Reals:
+    cells = 1
+    for variable in variables_of(network, factor):
+        cells *= state_count(network, variable)
+    return network.weights[network.table_start[factor] : network.table_start[factor] + cells]
+
+
+def size_of(network: Network) -> int:
+    """For `kernels.run`."""
+    return len(network.prior) + len(network.scope) + len(network.weights)
+
+
+def owners(start: Ints) -> Ints:
+    """For each element of the runs that `start` delimits, the number of its run."""
+    return np.repeat(np.arange(len(start) - 1, dtype=np.int32), start[1:] - start[:-1])
+
+
+def event_probabilities(network: Network, marginals: Reals, events: Ints) -> Reals:
+    """From the probability of each state. A likely state's complement is the sum of the others, not a difference."""
+    states = events >> 1
+    probability = marginals[states]
+    if not (events & 1).any():
+        return probability
+    unlikely = np.add.reduceat(np.where(marginals > 0.75, 0.0, marginals), network.state_start[:-1])
+    complement = np.where(probability > 0.75, unlikely[owners(network.state_start)[states]], 1.0 - probability)
+    return np.where(events & 1, complement, probability)
