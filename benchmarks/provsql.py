@@ -14,7 +14,7 @@ from benchmarks.datasets import Dataset, Uncertain, load_once
 from benchmarks.query import Query
 from benchmarks.report import NOTHING, duration, progress, times, verdict
 from benchmarks.servers import Connection, configure, connect, own_database
-from benchmarks.timing import Action, best_times, timed
+from benchmarks.timing import ENOUGH_SECONDS, Action, best_times, timed
 
 Settings = dict[str, str]  # server settings, and "method", the argument of probability_evaluate
 
@@ -65,6 +65,9 @@ class Outcome:
         return f"{figure} ({verdict(f'≥ {TARGET_SPEEDUP}x', seconds >= TARGET_SPEEDUP * ours)})"
 
 
+Trial = Callable[[Settings, float], Outcome]  # times something under the settings, with a timeout
+
+
 class ProvSQL:
     def __init__(self, uri: str, ours: Connection, timeout: float, retune: bool) -> None:
         self.uri = uri
@@ -108,8 +111,10 @@ class ProvSQL:
         [seconds] = best_times(partial(self.connection.execute, query.plain))
         return seconds
 
-    def run(self, query: Query, settings: Settings, timeout: float) -> tuple[Outcome, Answers | None]:
-        """The best time of the query, and its answers."""
+    def run(
+        self, query: Query, settings: Settings, timeout: float, is_new: bool = False
+    ) -> tuple[Outcome, Answers | None]:
+        """The query's best time, and its answers. A new one runs at least twice: its first run writes its circuit."""
         self.apply(settings)
         cursor = self.connection.cursor()
         action = partial(cursor.execute, query.provsql(settings["method"]))
@@ -117,19 +122,21 @@ class ProvSQL:
         if math.isinf(first.seconds):
             return first, None
         answers = as_answers(row[:-1] for row in cursor)  # ProvSQL adds a last column, the answer's token
-        # Its first run writes the circuit to its store, and later ones find it there.
-        repeats = min(10, math.ceil(1 / first.seconds))
+        repeats = max(int(is_new), min(10, int(ENOUGH_SECONDS / first.seconds)))
         later = [attempt(self.connection, action, timeout) for _ in range(repeats)]
-        return min(first, *later, key=lambda outcome: outcome.seconds), answers
+        return min([first, *later], key=lambda outcome: outcome.seconds), answers
 
     def best_settings(self, query: Query) -> Settings:
-        """Searches once; later runs find the result in a table."""
-        key = [self._schema, query.provsql("")]
+        return self.tune(query.name, query.provsql(""), lambda *trial: self.run(query, *trial, is_new=True)[0])
+
+    def tune(self, name: str, identity: str, trial: Trial) -> Settings:
+        """Searches once; later runs find the result in a table, under the identity."""
+        key = [self._schema, identity]
         stored = "SELECT settings FROM public.best_settings WHERE (dataset, query) = (%s, %s)"
         if not self._retune and (row := self.connection.execute(stored, key).fetchone()):
             return dict(row[0])
-        progress(f"searching for ProvSQL's best settings: {query.name}")
-        settings = self._search(partial(self.run, query))
+        progress(f"searching for ProvSQL's best settings: {name}")
+        settings = self._search(trial)
         self.connection.execute(
             """INSERT INTO public.best_settings VALUES (%s, %s, %s)
             ON CONFLICT (dataset, query) DO UPDATE SET settings = excluded.settings""",
@@ -137,10 +144,10 @@ class ProvSQL:
         )
         return settings
 
-    def _search(self, run: Callable[[Settings, float], tuple[Outcome, object]]) -> Settings:
-        best, (outcome, _) = FIRST, run(FIRST, self.timeout)
+    def _search(self, trial: Trial) -> Settings:
+        best, outcome = FIRST, trial(FIRST, self.timeout)
         for change in CHANGES:
-            found, _ = run(best | change, min(self.timeout, 0.1 + PATIENCE * outcome.seconds))
+            found = trial(best | change, min(self.timeout, 0.1 + PATIENCE * outcome.seconds))
             progress(f"  {describe_settings(best | change)}: {found.time()} against {outcome.time()}")
             if found.seconds < WORTH_KEEPING * outcome.seconds:
                 best, outcome = best | change, found

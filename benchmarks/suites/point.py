@@ -11,7 +11,7 @@ from benchmarks.checks import agreement, any_of, as_answers, difference, two_or_
 from benchmarks.comparison import route
 from benchmarks.datasets.tpch import tpch
 from benchmarks.harness import Bench
-from benchmarks.provsql import Outcome, ProvSQL
+from benchmarks.provsql import Outcome, ProvSQL, Settings, attempt
 from benchmarks.query import Query
 from benchmarks.report import Table, duration, ratio_at_most
 from benchmarks.servers import Connection
@@ -21,6 +21,7 @@ WARM_UP_KEYS = 20
 TIMED_KEYS = 300
 CHECKED_KEYS = 20
 PEER_KEYS = 30
+PEER_SLOW = 0.5  # seconds; past this, one key is enough
 
 ONE_ROW = Query(
     "one row",
@@ -97,17 +98,24 @@ def run(bench: Bench) -> Iterator[Table]:
             cells = [route(bench.db, query.at(keys[0])), duration(plain), duration(ours)]
             cells += [ratio_at_most(ours / plain, limit), checked]
             if peer:
-                outcome = _peer_time(peer, query, sender, keys)
+                outcome = _peer_time(peer, name, query, sender, keys)
                 cells += [outcome.time(), outcome.speedup(ours, has_target=False)]
             table.add(name, *cells)
     yield table
 
 
-def _peer_time(peer: ProvSQL, query: Query, sender: Sender, keys: list[int]) -> Outcome:
-    settings = peer.best_settings(query.at(keys[0]))
-    with peer.new_connection(settings) as connection:
-        connection.prepare_threshold = 0
-        send = [sender(connection, lambda query: query.provsql(settings["method"]), query)]
-        median_times(send, keys[-WARM_UP_KEYS:])
-        [seconds] = median_times(send, keys[:PEER_KEYS])
-    return Outcome(seconds)
+def _peer_time(peer: ProvSQL, name: str, query: Query, sender: Sender, keys: list[int]) -> Outcome:
+    """Each form has its own best settings: some rewrites of ProvSQL's are fast with a literal and not a parameter."""
+
+    def trial(settings: Settings, timeout: float) -> Outcome:
+        with peer.new_connection(settings) as connection:
+            connection.prepare_threshold = 0
+            send = sender(connection, lambda query: query.provsql(settings["method"]), query)
+            first = attempt(connection, partial(send, keys[-1]), timeout)
+            if first.seconds > PEER_SLOW:
+                return first
+            median_times([send], keys[-WARM_UP_KEYS:])
+            [seconds] = median_times([send], keys[:PEER_KEYS])
+            return Outcome(seconds)
+
+    return trial(peer.tune(name, f"{name}: {query.provsql('')}", trial), peer.timeout)

@@ -46,6 +46,7 @@ class Case:
 CASES = [
     Case("independent, no index", ""),
     Case("independent, primary key", ", PRIMARY KEY (item, variant)"),
+    Case("exclusive in fours, no index", "", exclusive_by="item"),
     Case("exclusive in fours, primary key", ", PRIMARY KEY (item, variant)", exclusive_by="item"),
 ]
 
@@ -64,7 +65,7 @@ def run(bench: Bench) -> Iterator[Table]:
         declare_time, declare_cells = _declaring(bench.db, case, blocks)
         copy_time, copy_cells = _copying(bench.db, blocks)
         bench.db.execute("DROP SCHEMA writes CASCADE")
-        # Its costs are per row and hardly depend on an index, so the cases with a key stand for all.
+        # Only the cases with a key, as each can cost two timeouts.
         if bench.peer and case.key:
             its_declare, its_copy = _peer_times(bench.peer, case, blocks)
             declare_cells += [its_declare.time(), its_declare.speedup(declare_time, has_target=False)]
@@ -117,7 +118,7 @@ def _peer_times(
         case.create(connection)
         copy_in(connection, "declared", blocks)
         declaring = provsql.attempt(connection, partial(provsql.declare, connection, case.uncertain), peer.timeout)
-        if case.exclusive_by:  # it has no way to add rows to exclusive groups
+        if case.exclusive_by:  # repair_key groups the rows that are there, and not later ones
             return declaring, None
 
         case.create(connection)
