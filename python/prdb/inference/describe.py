@@ -1,11 +1,11 @@
 """Writes each root of a circuit as a formula over the labels of its rows."""
 
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from prdb.inference.circuit import FALSE, TRUE, Circuit
+from prdb.inference.circuit import FALSE, TRUE, Circuit, Row
 
-_FIELD_HEADER = 12  # A label is a record of one field: the count, the type and the length come first.
 _AND, _OR = " AND ", " OR "
 _STEPS_BETWEEN_CHECKS = 10_000
 _BYTES_PER_FORMULA = 400
@@ -23,14 +23,15 @@ class _Formula(NamedTuple):
 _CONSTANTS = {TRUE: _Formula("TRUE"), FALSE: _Formula("FALSE")}
 
 
-def describe(circuit: Circuit) -> list[str]:
+def describe(circuit: Circuit, roots: Iterable[int], label: Callable[[Row], str]) -> list[str]:
     """Operands are sorted by their text, so the result does not depend on the order in which rows arrived."""
-    return _Writer(circuit).describe_roots()
+    return _Writer(circuit, label).describe_roots(roots)
 
 
 class _Writer:
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, label: Callable[[Row], str]) -> None:
         self._circuit = circuit
+        self._label = label
         self._steps = self._bytes = 0
         self._formulas = dict(_CONSTANTS)
         self._start, self._children = circuit.gates.start.data, circuit.gates.children.data
@@ -40,9 +41,9 @@ class _Writer:
             self._is_negated_or.append(all(map(self._reads_as_negation, self._children[begin:end])))
             self._spend(end - begin, 0)
 
-    def describe_roots(self) -> list[str]:
+    def describe_roots(self, roots: Iterable[int]) -> list[str]:
         start, terms = self._circuit.roots.start.data, self._circuit.roots.terms.data
-        return [self._describe(terms[start[root] : start[root + 1]].tolist()) for root in range(len(start) - 1)]
+        return [self._describe(terms[start[root] : start[root + 1]].tolist()) for root in roots]
 
     def _describe(self, terms: list[int]) -> str:
         if TRUE in terms or not terms:
@@ -78,7 +79,7 @@ class _Writer:
             return self._join(operator, operands)
         if operands:
             return _Formula(f"NOT {_bracketed(self._formulas[operands[0]])}")
-        return _Formula(self._circuit.row(literal >> 1).key[_FIELD_HEADER:].decode(errors="replace"))
+        return _Formula(self._label(self._circuit.row(literal >> 1)))
 
     def _join(self, operator: str, literals: list[int]) -> _Formula:
         formulas = {self._formulas[literal] for literal in literals}

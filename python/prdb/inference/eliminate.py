@@ -13,12 +13,15 @@ from prdb.inference.workspace import TOP, Workspace, take, take_filled
 
 _CHEAP_CELLS_PER_VERTEX = 64  # Up to here, a second plan would cost more than it could save.
 _FEW_STATES = 32
+_FEW_VERTICES = 64  # A graph this small has no length to sweep along.
+_LARGEST_CLIQUE_TABLE = 1 << 13
 
 
 class Limits(NamedTuple):
     core_terms: int
     largest_table: float
     cells_per_term: float
+    terms_per_state: float
     negligible: float  # a chance of the formula being false that need not be refined
 
 
@@ -90,7 +93,7 @@ def _eliminate(meter: Meter, work: Workspace, graph: FactorGraph, order: Ints) -
 def _best_plan(meter: Meter, work: Workspace, graph: FactorGraph, count: int, largest: float, cost: float) -> Plan:
     states = graph.factors.states[:count]
     plan = plan_order(meter, work, states, graph.others[0], False, largest, cost)
-    if plan.is_complete and plan.cost <= _CHEAP_CELLS_PER_VERTEX * count:
+    if count <= _FEW_VERTICES or (plan.is_complete and plan.cost <= _CHEAP_CELLS_PER_VERTEX * count):
         return plan
     sweep = plan_order(meter, work, states, graph.others[0], True, largest, plan.cost if plan.is_complete else cost)
     return sweep if sweep.is_complete else plan
@@ -122,14 +125,20 @@ def _solve_core(
 ) -> tuple[float, int]:
     """A chance and 0, or else a pivot."""
     graph, count = number_vertices(meter, work, leaves, gates, survey, core)
+    state_count = 0
     for vertex in range(count):
         # Tables over a variable with very many values are mostly waste; splitting on it is not.
         states = graph.factors.states[vertex]
         if states > _FEW_STATES and states * states > 4 * (len(core) + len(survey.inner)):
             return NEVER, graph.node[vertex]
+        state_count += abs(states)
+    if len(core) > limits.terms_per_state * state_count:
+        return NEVER, NONE
     count = add_factors(meter, work, leaves, gates, survey, core, graph, count)
     plan = _best_plan(meter, work, graph, count, limits.largest_table, limits.cells_per_term * (len(core) + count))
-    if plan.is_complete:
+    # Where one table and its halves are all the cost, conditioning costs no more, and its cases often collapse.
+    is_clique = plan.largest > _LARGEST_CLIQUE_TABLE and plan.cost < 3 * plan.largest
+    if plan.is_complete and not is_clique:
         return _eliminate(meter, work, graph, plan.order), 0
     return NEVER, _busiest_variable(work, survey, graph, plan.load) or _any_variable(leaves, gates, core[0] >> 1)
 
@@ -138,7 +147,7 @@ def _solve_core(
 def solve_if_narrow(
     meter: Meter, work: Workspace, leaves: Leaves, gates: Gates, terms: Ints, limits: Limits
 ) -> Outcome:
-    """The chance of the OR of `terms`. If the core has too many terms to try, the pivot is NONE."""
+    """The chance of the OR of `terms`. If the core is too large or too dense to try, the pivot is NONE."""
     top = work.state[TOP]
     survey = take_survey(meter, work, leaves, gates, terms)
     peeled, core = peel(meter, work, leaves, gates, terms, survey)

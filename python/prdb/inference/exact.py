@@ -23,7 +23,8 @@ _ROUNDING = 1e-9
 _GROWTH = 8
 _WORDS_PER_LITERAL = 64
 _LEAST_WORDS = 1 << 11
-_FIRST_CAPACITY = 1 << 6
+_LEAST_CAPACITY = 1 << 6
+_GREATEST_FIRST_CAPACITY = 1 << 14
 _GREATEST_CAPACITY = 1 << 26
 
 
@@ -67,8 +68,9 @@ def _solve_unknown(circuit: Circuit, budget: Budget, probability: Reals) -> None
 
 def _solve_with_growing_memory(circuit: Circuit, budget: Budget, progress: Progress) -> None:
     """When a root does not fit, start it again with more room; the roots before it stay solved."""
-    words, capacity = _LEAST_WORDS + _WORDS_PER_LITERAL * circuit.size, _FIRST_CAPACITY
+    words, capacity = _LEAST_WORDS + _WORDS_PER_LITERAL * circuit.size, _LEAST_CAPACITY
     greatest_capacity = min(budget.bytes_left * 2 // 3 // BYTES_PER_GATE, _GREATEST_CAPACITY)
+    capacity = max(capacity, min(circuit.size, _GREATEST_FIRST_CAPACITY, greatest_capacity // 8))
     while True:
         search = new_search(budget, circuit.gates.first, capacity, is_final=capacity >= greatest_capacity)
         work = new_workspace(budget, max(circuit.node_count, circuit.gates.first + capacity), words)
@@ -101,8 +103,8 @@ def _time_error(circuit: Circuit, budget: Budget, progress: Progress) -> LimitEx
     return LimitExceeded(
         "the query is too hard to answer exactly within its work budget",
         detail=(
-            f"After {budget.seconds:g} s of search, answer {root + 1} of {circuit.root_count} has a probability between "
-            f"{_rounded(lower, ROUND_FLOOR)} and {_rounded(upper, ROUND_CEILING)}."
+            f"After {budget.seconds:g} s of search, answer {root + 1} of {circuit.root_count} has a probability "
+            f"between {_rounded(lower, ROUND_FLOOR)} and {_rounded(upper, ROUND_CEILING)}."
         ),
         hint="Narrow the query, or raise prdb.work_budget.",
     )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from prdb.inference.circuit import FALSE, TRUE, Gates, children_of
-from prdb.inference.hashing import candidate_at, entry_for, first_place, insert_new, is_crowded, mix, next_place
+from prdb.inference.hashing import candidate_at, entry_for, first_place, is_crowded, mix, next_place
 from prdb.inference.kernels import Ints, Longs, Meter, entry, inline, kernel, spend
 
 
@@ -56,6 +56,22 @@ def _same(a: Ints, b: Ints) -> bool:
 
 
 @inline
+def _find_place(store: GateStore, literals: Ints, code: int) -> int:
+    """Where the gate of these literals is in the table, or else belongs.
+
+    The first try goes by its newest node. Most gates come with a new row, so most tries are next to the one before.
+    """
+    table = store.table
+    place, following = first_place(table, literals[len(literals) - 1] >> 1), first_place(table, code)
+    while table[place]:
+        index = candidate_at(table, place, code)
+        if index >= 0 and _same(children_of(store.gates, store.gates.first + index), literals):
+            break
+        place, following = following, next_place(table, following)
+    return place
+
+
+@inline
 def has_room(store: GateStore, width: int) -> bool:
     count = store.used[0]
     return (
@@ -83,16 +99,13 @@ def conjoin(meter: Meter, store: GateStore, literals: Ints) -> int:
 
     gates, table = store.gates, store.table
     code = _hash_literals(literals)
-    place = first_place(table, code)
-    while table[place]:
-        index = candidate_at(table, place, code)
-        if index >= 0 and _same(children_of(gates, gates.first + index), literals):
-            return 2 * (gates.first + index)
-        place = next_place(table, place)
+    place = _find_place(store, literals, code)
+    if table[place]:
+        return 2 * (gates.first + candidate_at(table, place, code))
 
     if not has_room(store, width):
         raise StoreFull
-    index = store.used[0]
+    index: int = store.used[0]
     start = gates.start[index]
     for offset in range(width):
         gates.children[start + offset] = literals[offset]
@@ -114,11 +127,8 @@ def disjoin(meter: Meter, store: GateStore, literals: Ints) -> int:
 def forget_newest(store: GateStore) -> None:
     """Remove the last gate. No other entry's probe passes over its place, since all are older."""
     index = store.used[0] - 1
-    code = _hash_literals(children_of(store.gates, store.gates.first + index))
-    place = first_place(store.table, code)
-    while candidate_at(store.table, place, code) != index:
-        place = next_place(store.table, place)
-    store.table[place] = 0
+    children = children_of(store.gates, store.gates.first + index)
+    store.table[_find_place(store, children, _hash_literals(children))] = 0
     store.used[0] = index
 
 
@@ -127,5 +137,6 @@ def index_gates(meter: Meter, store: GateStore) -> None:
     """Fill an empty table."""
     for index in range(store.used[0]):
         children = children_of(store.gates, store.gates.first + index)
-        insert_new(store.table, _hash_literals(children), index)
+        code = _hash_literals(children)
+        store.table[_find_place(store, children, code)] = entry_for(store.table, code, index)
         spend(meter, len(children))

@@ -1,4 +1,9 @@
-"""Compiles kernels with numba. Nothing else imports it."""
+"""Compiles kernels with numba. Nothing else imports it.
+
+This leans on numba's compiler classes, so it is tied to the minor version that the package requires.
+"""
+
+# mypy: allow-untyped-calls
 
 import ctypes
 import hashlib
@@ -9,6 +14,7 @@ from types import FunctionType, NoneType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from numba import typeof, types
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.registry import CPUDispatcher
@@ -45,7 +51,7 @@ def load(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _InferenceAllowingViews(NopythonTypeInference):  # type: ignore[misc]
+class _InferenceAllowingViews(NopythonTypeInference):
     """Without reference counts numba refuses to return a slice. Ours are safe: Python owns every array throughout."""
 
     _name = "prdb_type_inference"
@@ -59,8 +65,40 @@ class _InferenceAllowingViews(NopythonTypeInference):  # type: ignore[misc]
             state.targetctx = context
 
 
-class _Compiler(CompilerBase):  # type: ignore[misc]
+class _CalleeLibrary(JITCodeLibrary):
+    """Stays intermediate code. numba would optimise and assemble each kernel again in every one of its callers."""
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _EntryLibrary(JITCodeLibrary):
+    """Links each callee once, and makes it private, so that LLVM can drop the arguments that it does not use."""
+
+    def finalize(self) -> None:
+        exported = {function.name for function in self._final_module.functions if not function.is_declaration}
+        for library in reversed(_callees_first(self, {})):  # The linker copies only what is used already.
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.name not in exported:
+                function.linkage = "internal"
+        self._linking_libraries = []
+        super().finalize()
+
+
+def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:
+    for callee in library._linking_libraries:
+        if callee not in found:
+            _callees_first(callee, found)[callee] = None
+    return found
+
+
+class _Compiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
+        self.state.flags.no_compile = self.state.flags.no_cpython_wrapper
+        kind = _CalleeLibrary if self.state.flags.no_compile else _EntryLibrary
+        self.state.library = kind(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [
             (_InferenceAllowingViews if step is NopythonTypeInference else step, description)
@@ -70,7 +108,7 @@ class _Compiler(CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
 
-class _AnnotatedDispatcher(CPUDispatcher):  # type: ignore[misc]
+class _AnnotatedDispatcher(CPUDispatcher):
     """Compiles once, for the annotated types, rather than for each mix of constants and widths that callers pass."""
 
     original: Any
@@ -87,6 +125,14 @@ class _AnnotatedDispatcher(CPUDispatcher):  # type: ignore[misc]
         result = _numba_type(hints.pop("return"))
         self.compile(result(*map(_numba_type, hints.values())))
         self.disable_compile()
+
+    def add_overload(self, result: Any) -> None:
+        if result.entry_point is None:  # A callee has no machine code of its own to be known by.
+            result = result._replace(entry_point=self.py_func)
+            self.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+            self.overloads[tuple(result.signature.args)] = result
+        else:
+            super().add_overload(result)
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         self.compile_as_annotated()

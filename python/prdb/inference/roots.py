@@ -19,6 +19,7 @@ _FIRST_THRESHOLD = 1e-15
 _QUICK_CORE_TERMS = 1 << 12
 _QUICK_LARGEST_TABLE = 4096.0
 _QUICK_CELLS_PER_TERM = 64.0
+_QUICK_TERMS_PER_STATE = 16.0
 _FEW_TERMS = 64
 
 
@@ -70,7 +71,9 @@ def _solve_parts(
         weight = no(chance)
         if weight == 0:
             break
-        limits = Limits(len(part), _QUICK_LARGEST_TABLE, _QUICK_CELLS_PER_TERM, threshold / weight)
+        limits = Limits(
+            len(part), _QUICK_LARGEST_TABLE, _QUICK_CELLS_PER_TERM, _QUICK_TERMS_PER_STATE, threshold / weight
+        )
         part_chance, part_error, pivot = solve_if_narrow(meter, work, leaves, gates, part, limits)
         if pivot:
             formula = copy_terms(meter, work, leaves, gates, search.store, part)
@@ -91,7 +94,9 @@ def _solve_root(
     top = work.state[TOP]
     threshold = _FIRST_THRESHOLD
     while True:
-        limits = Limits(_QUICK_CORE_TERMS, _QUICK_LARGEST_TABLE, _QUICK_CELLS_PER_TERM, threshold)
+        limits = Limits(
+            _QUICK_CORE_TERMS, _QUICK_LARGEST_TABLE, _QUICK_CELLS_PER_TERM, _QUICK_TERMS_PER_STATE, threshold
+        )
         chance, error, pivot = solve_if_narrow(meter, work, leaves, gates, terms, limits)
         if pivot:
             chance, error = _solve_parts(meter, work, leaves, gates, search, terms, threshold)

@@ -28,6 +28,7 @@ _LITERALS_PER_GATE = 16
 BYTES_PER_GATE = 4 * (1 + _LITERALS_PER_GATE + 4 + 1 + 1) + 8 * 4  # with its share of the table, marks and agenda
 _REUSE_UP_TO = 8.0  # An inexact result serves for this many times the weight that it was computed for.
 _LARGEST_TABLE = float(1 << 22)
+_BYTES_PER_CELL = 200  # of the largest table, to leave room for the others that live beside it
 
 _SOLVED, _PARTS, _CASES = range(3)
 # A frame is the offset of these fields in the workspace. _SUMS is the offset of the real ones.
@@ -56,6 +57,7 @@ class Search(NamedTuple):
     cache: Cache
     agenda: Agenda
     forget_above: int  # With more gates than this, a finished frame gives back those that it made.
+    largest_table: float
 
 
 def new_search(budget: Budget, leaf_count: int, capacity: int, is_final: bool) -> Search:
@@ -70,6 +72,7 @@ def new_search(budget: Budget, leaf_count: int, capacity: int, is_final: bool) -
         Cache(chance, error, weight),
         Agenda(budget.zeros(capacity, np.int32), probability),
         capacity // 2 if is_final else capacity,
+        min(_LARGEST_TABLE, budget.bytes_left / _BYTES_PER_CELL),
     )
 
 
@@ -128,7 +131,7 @@ def _split_into_cases(
             end = _schedule(agenda, end, cases[index], yes(leaves.chance[values[index]]))
         return _schedule(agenda, end, cases[len(values)], other_values_weight(meter, leaves, pivot, values))
     literal[0] = 2 * pivot
-    chance = solve_if_narrow(meter, work, leaves, store.gates, literal, Limits(0, 0.0, 0.0, 0.0)).chance
+    chance = solve_if_narrow(meter, work, leaves, store.gates, literal, Limits(0, 0.0, 0.0, 0.0, 0.0)).chance
     end = _schedule(agenda, end, assume(meter, work, store, 2 * gate + 1, literal), yes(chance))
     literal[0] ^= 1
     return _schedule(agenda, end, assume(meter, work, store, 2 * gate + 1, literal), no(chance))
@@ -153,7 +156,7 @@ def _expand(
     if product != FALSE:
         return _PARTS, _schedule(search.agenda, begin, product, 1.0), unsolved
 
-    limits = Limits(len(terms), min(_LARGEST_TABLE, (len(work.ints) - work.state[TOP]) / 32), inf, negligible)
+    limits = Limits(len(terms), search.largest_table, inf, inf, negligible)
     outcome = solve_if_narrow(meter, work, leaves, gates, terms, limits)
     if not outcome.pivot:
         return _SOLVED, begin, outcome
