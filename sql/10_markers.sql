@@ -26,6 +26,54 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.lineage IS 'Marker: the formula over stored rows under which the answer is in the result.';
 
+CREATE OR REPLACE FUNCTION prdb.prob_bounds(
+    rel_error float8 DEFAULT NULL, abs_error float8 DEFAULT NULL, timeout interval DEFAULT NULL,
+    method text DEFAULT NULL, given boolean DEFAULT NULL
+) RETURNS prdb.bounds
+LANGUAGE plpgsql STABLE COST 7777 AS $$
+BEGIN
+    PERFORM prdb.refuse_bare_marker('prob_bounds');
+END $$;
+COMMENT ON FUNCTION prdb.prob_bounds IS 'Marker: a lower and an upper bound on the probability, both certain.';
+
+CREATE OR REPLACE FUNCTION prdb.prob_lower(
+    rel_error float8 DEFAULT NULL, abs_error float8 DEFAULT NULL, timeout interval DEFAULT NULL,
+    method text DEFAULT NULL, given boolean DEFAULT NULL
+) RETURNS float8
+LANGUAGE plpgsql STABLE COST 7777 AS $$
+BEGIN
+    PERFORM prdb.refuse_bare_marker('prob_lower');
+END $$;
+COMMENT ON FUNCTION prdb.prob_lower IS 'Marker: the lower bound of prob_bounds.';
+
+CREATE OR REPLACE FUNCTION prdb.prob_upper(
+    rel_error float8 DEFAULT NULL, abs_error float8 DEFAULT NULL, timeout interval DEFAULT NULL,
+    method text DEFAULT NULL, given boolean DEFAULT NULL
+) RETURNS float8
+LANGUAGE plpgsql STABLE COST 7777 AS $$
+BEGIN
+    PERFORM prdb.refuse_bare_marker('prob_upper');
+END $$;
+COMMENT ON FUNCTION prdb.prob_upper IS 'Marker: the upper bound of prob_bounds.';
+
+CREATE OR REPLACE FUNCTION prdb.most_likely(given boolean DEFAULT NULL) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 7777 AS $$
+BEGIN
+    PERFORM prdb.refuse_bare_marker('most_likely');
+END $$;
+COMMENT ON FUNCTION prdb.most_likely IS 'Marker: whether the answer is in the most likely world.';
+
+CREATE OR REPLACE FUNCTION prdb.sampled(seed bigint DEFAULT NULL, given boolean DEFAULT NULL) RETURNS boolean
+LANGUAGE plpgsql STABLE COST 7777 AS $$
+BEGIN
+    PERFORM prdb.refuse_bare_marker('sampled');
+END $$;
+COMMENT ON FUNCTION prdb.sampled IS 'Marker: whether the answer is in the world that the seed draws.';
+
+CREATE OR REPLACE FUNCTION prdb.stored(cell anyelement) RETURNS anyelement
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS 'SELECT $1';
+COMMENT ON FUNCTION prdb.stored IS 'Under a marker, the stored value of an uncertain column: NULL where it is unknown.';
+
 CREATE OR REPLACE FUNCTION prdb.round(value float8, digits integer) RETURNS float8
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN pg_catalog.round(value::numeric, digits)::float8;

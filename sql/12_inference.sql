@@ -1,4 +1,4 @@
--- Inference is a pure function of the lineage that the query's own SQL has read, so it needs no rights of its own.
+-- The query's own SQL reads the rows and collects their lineage. Inference reads only the model, as the caller.
 
 CREATE OR REPLACE FUNCTION prdb.budget(OUT seconds float8, OUT memory_bytes bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -29,30 +29,16 @@ CREATE OR REPLACE FUNCTION prdb.feed(run bigint, batch bytea) RETURNS bigint
 LANGUAGE sql STABLE RETURN prdb.or_raise(prdb.python_feed(run, batch));
 COMMENT ON FUNCTION prdb.feed IS 'Internal: adds a batch of lineage to a run of inference, which NULL starts.';
 
-CREATE OR REPLACE FUNCTION prdb.python_probabilities(run bigint) RETURNS float8[] LANGUAGE plpython3u STABLE STRICT AS $$
+CREATE OR REPLACE AGGREGATE prdb.collect(bytea) (SFUNC = prdb.feed, STYPE = bigint);
+COMMENT ON AGGREGATE prdb.collect(bytea) IS 'Internal: collects batches of lineage, and returns the run for prdb.solve.';
+
+CREATE OR REPLACE FUNCTION prdb.python_solve(run bigint, request jsonb) RETURNS prdb.results
+LANGUAGE plpython3u STABLE STRICT AS $$
 from prdb.server import inference
-return inference.finish_probabilities(run)
+return inference.solve(run, request)
 $$;
-COMMENT ON FUNCTION prdb.python_probabilities IS 'Internal: see prdb.finish_probabilities.';
+COMMENT ON FUNCTION prdb.python_solve IS 'Internal: see prdb.solve.';
 
-CREATE OR REPLACE FUNCTION prdb.finish_probabilities(run bigint) RETURNS float8[]
-LANGUAGE sql STABLE STRICT RETURN prdb.or_raise(prdb.python_probabilities(run));
-COMMENT ON FUNCTION prdb.finish_probabilities IS 'Internal: the last step of prdb.probabilities.';
-
-CREATE OR REPLACE AGGREGATE prdb.probabilities(bytea) (
-    SFUNC = prdb.feed, STYPE = bigint, FINALFUNC = prdb.finish_probabilities, FINALFUNC_MODIFY = READ_WRITE);
-COMMENT ON AGGREGATE prdb.probabilities(bytea) IS 'Internal: the probability of each answer, from batches of lineage.';
-
-CREATE OR REPLACE FUNCTION prdb.python_formulas(run bigint) RETURNS jsonb LANGUAGE plpython3u STABLE STRICT AS $$
-from prdb.server import inference
-return inference.finish_formulas(run)
-$$;
-COMMENT ON FUNCTION prdb.python_formulas IS 'Internal: see prdb.finish_formulas.';
-
-CREATE OR REPLACE FUNCTION prdb.finish_formulas(run bigint) RETURNS jsonb
-LANGUAGE sql STABLE STRICT RETURN prdb.or_raise(prdb.python_formulas(run));
-COMMENT ON FUNCTION prdb.finish_formulas IS 'Internal: the last step of prdb.formulas.';
-
-CREATE OR REPLACE AGGREGATE prdb.formulas(bytea) (
-    SFUNC = prdb.feed, STYPE = bigint, FINALFUNC = prdb.finish_formulas, FINALFUNC_MODIFY = READ_WRITE);
-COMMENT ON AGGREGATE prdb.formulas(bytea) IS 'Internal: the formula of each answer as text, null if it cannot hold.';
+CREATE OR REPLACE FUNCTION prdb.solve(run bigint, request jsonb) RETURNS prdb.results
+LANGUAGE sql STABLE STRICT RETURN prdb.or_raise(prdb.python_solve(run, request));
+COMMENT ON FUNCTION prdb.solve IS 'Internal: the markers'' results for all answers of a run, under the stored model.';

@@ -204,6 +204,25 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
+class Cell:
+    """An uncertain column of a table's row: the stored value, or else one possible row for each value of its domain."""
+
+    relation: Relation
+    column: str
+    key: Var
+    stored: Var
+    value: Var
+
+    @property
+    def defines(self) -> list[Var]:
+        return [self.value]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return frozenset((self.key, self.stored))
+
+
+@dataclass(frozen=True, eq=False)
 class Opaque:
     """A query that gives the same rows in every world."""
 
@@ -265,7 +284,7 @@ class SetOperation:
         return frozenset(variable for branch in self.branches for variable in branch.inputs)
 
 
-Item = Table | Opaque | Let | LeftJoin | SetOperation
+Item = Table | Cell | Opaque | Let | LeftJoin | SetOperation
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,6 +331,12 @@ def parts_of(block: Block) -> Iterator[Item | Formula]:
 
 def uncertain_tables(block: Block) -> list[Table]:
     return [part for part in parts_of(block) if isinstance(part, Table) and part.relation.uncertain]
+
+
+def random_relations(block: Block) -> list[Relation]:
+    """The tables whose rows or cells the block's events are about."""
+    cells = [part.relation for part in parts_of(block) if isinstance(part, Cell)]
+    return list(dict.fromkeys([*(table.relation for table in uncertain_tables(block)), *cells]))
 
 
 def is_certain(block: Block) -> bool:

@@ -49,33 +49,42 @@ class Boundary:
             positions = [ast.A_Const(val=ast.Integer(ival=first + offset)) for offset in range(len(plain_keys))]
             sets = [key for key in keys if isinstance(key, ast.GroupingSet)]
             self.in_world.groupClause = (*positions, *sets)
-        self.answer_keys = [self._key(output.value) for output in self._resolver.outputs(self.in_world)]
+        answers = [output.value for output in self._resolver.outputs(self.in_world)]
+        self.answer_keys = [self._key(answer) for answer in answers]
+        self._loose_keys = {self._key(answer, loose=True): self._key(answer) for answer in answers}
+        self._own_sources = {self._resolver.source(n) for n in syntax.walk(select.fromClause or (), subqueries=False)}
         calls = context.tracer.markers(tuple(syntax.children(select)))
-        self.markers = list(dict.fromkeys(map(read_marker, calls)))
+        self._calls = {id(call): read_marker(call, self._key) for call in calls}
+        self.markers = list(dict.fromkeys(self._calls.values()))
+
+    def answer_column(self, node: Node, known: dict[Hashable, Var], *, whole: bool = True) -> Var | None:
+        """The answer column that an expression is; or only a column, if not `whole`. Refuses other columns."""
+        if isinstance(node, ast.ColumnRef) or (whole and not self._is_constant(node)):
+            key = self._key(node)
+            if found := known.get(key if key in known else self._loose_keys.get(self._key(node, loose=True))):
+                return found
+        column = self._resolver.column(node) if isinstance(node, ast.ColumnRef) else None
+        if column and column.source in self._own_sources:
+            raise MisplacedMarker(
+                f'column "{syntax.show(node)}" is not an answer column',
+                detail="ORDER BY, a marker's condition, and expressions that hold a marker apply to the answers.",
+                hint="Add it to the select list or to GROUP BY.",
+            )
+        return None
 
     def over_answers(
         self, renderer: Renderer, known: dict[Hashable, Var], markers: dict[Marker, Var]
     ) -> tuple[Node, frozenset[Var]]:
         """The SELECT with these variables for its answer columns and markers, and no FROM yet."""
         select, tracer = self._select, self._context.tracer
-        own_sources = {self._resolver.source(node) for node in syntax.walk(select.fromClause or (), subqueries=False)}
 
         def substitute(node: Node) -> Var | None:
-            if id(node) in calls:
-                return markers[read_marker(node)]
-            may_be_answer = isinstance(node, ast.ColumnRef) or (id(node) in own_nodes and not self._is_constant(node))
-            if may_be_answer and (found := known.get(self._key(node))):
-                return found
-            column = self._resolver.column(node) if isinstance(node, ast.ColumnRef) else None
-            if column and self._resolver.unmerged(column).source in own_sources:
-                raise MisplacedMarker(
-                    f'column "{syntax.show(node)}" is not an answer column',
-                    detail="ORDER BY, and expressions that hold a marker, apply to the answers.",
-                    hint="Add it to the select list or to GROUP BY.",
-                )
-            if id(node) in own_nodes:
+            if id(node) in self._calls:
+                return markers[self._calls[id(node)]]
+            found = self.answer_column(node, known, whole=id(node) in own_nodes)
+            if not found and id(node) in own_nodes:
                 self._refuse_in_world_part(node)
-            return None
+            return found
 
         outputs = zip(self._resolver.outputs(select), self._resolver.output_names(select), strict=True)
         ctes = [cte for cte in (select.withClause.ctes if select.withClause else ()) if not tracer.is_uncertain(cte)]
@@ -95,7 +104,6 @@ class Boundary:
         )
         parts = tuple(syntax.children(outer))
         own_nodes = {id(node) for node in syntax.walk(parts, subqueries=False)}
-        calls = {id(call) for call in tracer.markers(parts)}
         rendered, variables = renderer.tree(tuple(getattr(outer, field) for field in outer), substitute)
         return syntax.replace(outer, **dict(zip(outer, rendered, strict=True))), variables
 
@@ -149,6 +157,8 @@ class Boundary:
         for node in syntax.walk(tuple(syntax.children(select)), subqueries=False):
             if self._context.functions.is_aggregate(node) and markers(node):
                 raise MisplacedMarker("a marker cannot be inside an aggregate", hint=_OUTER_QUERY)
+            if self._context.functions.is_marker(node) and markers(node.args or ()):
+                raise MisplacedMarker("a marker cannot be inside another", hint=_OUTER_QUERY)
 
     def _refuse_in_world_part(self, node: Node) -> None:
         if self._context.functions.is_aggregate(node):
@@ -162,13 +172,13 @@ class Boundary:
                 hint="Make it a condition of its own, joined by AND, or add it to the select list.",
             )
 
-    def _key(self, node: Node) -> Hashable:
-        """Equal for expressions that are written alike, but for how they name their columns."""
+    def _key(self, node: Node, *, loose: bool = False) -> Hashable:
+        """Equal for expressions that are written alike. If `loose`, a column of USING counts as its side's."""
         if isinstance(node, tuple):
-            return tuple(map(self._key, node))
+            return tuple(self._key(element, loose=loose) for element in node)
         if not isinstance(node, ast.Node):
             return node  # type: ignore[no-any-return]
         if isinstance(node, ast.ColumnRef) and (column := self._resolver.column(node)):
-            return self._resolver.unmerged(column)
+            return self._resolver.unmerged(column) if loose else column
         fields = [field for field in node if field not in node._ATTRS_TO_IGNORE_IN_COMPARISON]
-        return type(node), *(self._key(getattr(node, field)) for field in fields)
+        return type(node), *(self._key(getattr(node, field), loose=loose) for field in fields)

@@ -28,6 +28,7 @@ INTERNAL = SqlType("internal", None, exact=True, groupable=True)
 class Attribute:
     name: str
     type: SqlType
+    declared_type: str
     not_null: bool
     readable: bool
 
@@ -38,6 +39,15 @@ class Declaration:
     # None for independent rows; empty if the whole table is one group.
     exclusive_by: tuple[str, ...] | None
     version: int
+    uncertain_rows: bool
+    has_factors: bool
+    observed: bool
+    # The uncertain columns, each with the texts of its declared domain, if it has one.
+    cells: dict[str, list[str] | None]
+
+    @property
+    def correlated(self) -> bool:
+        return self.has_factors or self.observed
 
 
 @dataclass(eq=False)
@@ -70,8 +80,17 @@ class Relation:
 
     @property
     def uncertain(self) -> bool:
-        declaration = self.root.declaration
-        return declaration is not None and declaration.probability is not None
+        """Whether a row may be absent."""
+        model = self.root.declaration
+        return model is not None and (model.probability is not None or (model.uncertain_rows and model.has_factors))
+
+    @property
+    def exclusive_by(self) -> tuple[str, ...] | None:
+        return self.root.declaration.exclusive_by if self.root.declaration else None
+
+    @property
+    def cells(self) -> dict[str, list[str] | None]:
+        return self.root.declaration.cells if self.root.declaration else {}
 
     @property
     def regclass(self) -> str:
@@ -86,6 +105,8 @@ class Routine:
     oid: int
     name: str
     builtin: bool
+    # In the schema prdb.
+    is_own: bool
     is_marker: bool
     is_aggregate: bool
     returns_set: bool
@@ -111,6 +132,9 @@ class Catalog(Protocol):
 
     def describe(self, select: str) -> list[tuple[str, SqlType]]:
         """The columns of a query, which is not run."""
+
+    def notice(self, message: str, hint: str) -> None:
+        """Tells the user of a likely mistake."""
 
     def validate(self, select: str) -> None:
         """Raises PostgreSQL's own error if the query is not valid."""

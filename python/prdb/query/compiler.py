@@ -7,17 +7,20 @@ from pglast import ast
 
 from prdb.errors import MisplacedMarker, Unsupported
 from prdb.query import syntax
-from prdb.query.algebra import Query, Var
+from prdb.query.algebra import Var
 from prdb.query.boundary import Boundary
 from prdb.query.catalog import Catalog
 from prdb.query.functions import Functions
 from prdb.query.probe import Probe
 from prdb.query.render import Context, Renderer
+from prdb.query.request import Request
 from prdb.query.resolve import SOURCE_CTE, WRITES, Resolver, source_of
-from prdb.query.routes import plan_answers
+from prdb.query.routes import plan_answers, select_with_lineage
+from prdb.query.scopes import Scope
 from prdb.query.syntax import Node
 from prdb.query.tracing import Tracer
 from prdb.query.translate import Translator
+from prdb.query.wire import Slot
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,15 @@ def compile_query(
     return Compiled(syntax.show(tree), compiler.explanation)
 
 
+def compile_lineage(text: str, catalog: Catalog, slots: list[Slot]) -> str:
+    """A marker-free SELECT's distinct possible rows, each with its named formula in the column prdb_lineage."""
+    select = syntax.parse(text)
+    if not isinstance(select, ast.SelectStmt) or select.intoClause:
+        raise Unsupported("the query must be a SELECT")
+    catalog.validate(syntax.show(select))
+    return _Compiler(catalog, {}).lineage(source_of(select), slots)
+
+
 class _Compiler:
     def __init__(self, catalog: Catalog, parameter_types: Mapping[int, str]) -> None:
         probe, functions = Probe(catalog, parameter_types), Functions(catalog)
@@ -72,20 +84,44 @@ class _Compiler:
                 raise MisplacedMarker("a marker must be in a SELECT", hint="Put it in a subquery.")
         return self._renderer.tree(statement)[0]
 
+    def lineage(self, select: Node, slots: list[Slot]) -> str:
+        context = self._context
+        context.resolver.add(select)
+        if context.tracer.is_marker_block(select):
+            raise MisplacedMarker("the query must not hold a marker", hint="Leave it out, or put it in a subquery.")
+        context.tracer.check(select)
+        query = self._translator.select(select)
+        return select_with_lineage(query, context.resolver.output_names(select), context.names, slots)
+
     def _compile_block(self, select: Node) -> tuple[Node, frozenset[Var]]:
         context = self._context
         boundary = Boundary(select, context)
         context.tracer.check(boundary.in_world)
         query = self._translator.select(boundary.in_world)
         outputs = dict(zip(boundary.answer_keys, query.outputs, strict=True))
-        answers = plan_answers(Query(query.block, list(outputs.values())), boundary.markers, context.names)
+        columns = {key: context.names.var_like(value) for key, value in outputs.items()}
+        request = Request(boundary.markers, dict(zip(columns.values(), outputs.values(), strict=True)))
+        with self._renderer.substituting(lambda node: boundary.answer_column(node, columns)):
+            self._translate_arguments(request, context.resolver.scope(select))
+        answers = plan_answers(query.block, request, context.names)
         self._explained[id(select)] = answers.explanation
-        columns = dict(zip(outputs, answers.columns, strict=True))
         outer, used = boundary.over_answers(self._renderer, columns, answers.markers)
         source = syntax.subquery(answers.select, ast.Alias(aliasname=context.names.alias()))
         where = syntax.conjunction([*self._guard(), *syntax.conjuncts(outer.whereClause)])
-        own = {*answers.columns, *answers.markers.values()}
-        return syntax.replace(outer, fromClause=(source,), whereClause=where), (used - own) | query.inputs
+        used = used.union(query.inputs, request.inputs) - {*columns.values(), *answers.markers.values()}
+        return syntax.replace(outer, fromClause=(source,), whereClause=where), used
+
+    def _translate_arguments(self, request: Request, scope: Scope) -> None:
+        for computation in request.computations:
+            for name, node in computation.arguments.items():
+                self._context.tracer.check(node)
+                value = self._renderer.sql(node, scope)
+                if self._context.tracer.is_uncertain(node) or not value.variables.isdisjoint(request.columns):
+                    raise Unsupported(f'argument "{name}" must be the same for all answers', hint="Give a constant.")
+                request.arguments[computation, name] = value
+            if computation.given and computation.given_key not in request.conditions:
+                self._context.tracer.check(computation.given)
+                request.conditions[computation.given_key] = self._translator.condition(computation.given, scope)
 
     def _guard(self) -> list[Node]:
         """Stops a reader for whom the tables are declared otherwise than they were here."""

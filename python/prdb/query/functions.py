@@ -39,6 +39,11 @@ class Functions:
         found = [routine.is_marker for routine in self.candidates(node)]
         return any(found) and (all(found) or all(isinstance(given, ast.NamedArgExpr) for given in node.args or ()))
 
+    def is_stored(self, node: Node) -> bool:
+        """Whether it is a call of prdb.stored."""
+        found = self.candidates(node)
+        return bool(found) and all(routine.name == "stored" and routine.is_own for routine in found)
+
     def is_aggregate(self, node: Node) -> bool:
         if isinstance(node, ast.JsonAggConstructor):
             return node.over is None
@@ -95,7 +100,7 @@ class Functions:
         if ("EXECUTE", "execute") in words or any(kind == "UIDENT" for kind, _ in words):
             raise _may_read(called, "It runs a query that is only known at run time.")
         for relation in self._catalog.relations_named(sorted({word for _, word in words})):
-            if relation.uncertain:
+            if relation.uncertain or relation.cells:
                 raise _may_read(called, f'It names the uncertain table "{relation.sql_name}".')
             if relation not in self._cleared:
                 self._cleared.add(relation)

@@ -21,7 +21,6 @@ from prdb.query.algebra import (
 from prdb.query.catalog import UNKNOWN
 from prdb.query.dependencies import Dependencies, Fact
 from prdb.query.planner import Unsafe
-from prdb.query.tables import exclusive_by
 
 # An item, or a condition with subqueries.
 Unit = Item | Formula
@@ -56,7 +55,7 @@ def _pins(unit: Unit, constants: frozenset[Var]) -> frozenset[Fact] | None:
     if isinstance(unit, Table):
         if not unit.relation.uncertain:
             return None
-        group = exclusive_by(unit)
+        group = unit.relation.exclusive_by
         return frozenset([unit] if group is None else [unit.columns[name] for name in group])
     if isinstance(unit, LeftJoin) and not is_certain(unit.block):
         raise Unsafe("the rows of an outer join and its NULL row are neither independent nor exclusive")

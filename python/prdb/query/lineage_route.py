@@ -1,9 +1,11 @@
-"""Plans any query: each possible row carries its lineage, and all answers go to inference together."""
+"""Plans any query: each possible row carries its lineage."""
 
 from collections.abc import Collection
 
 from prdb.query.algebra import (
+    TRUE,
     Block,
+    Cell,
     Formula,
     LeftJoin,
     Names,
@@ -16,14 +18,16 @@ from prdb.query.algebra import (
     conjuncts,
     is_certain,
 )
+from prdb.query.chances import ONE
 from prdb.query.planner import Planner
+from prdb.query.row_names import domain_sql, value_text_sql
 from prdb.query.rows import Rows
 from prdb.query.wire import Wire, concatenate, joined
 
 # Lineage moves in parts of about 2 ** these many bytes or rows, so that no step holds a large one whole.
 _BATCH_BITS = 24
 _PIECE_ROW_BITS = 18
-_RUNNING = "ROWS UNBOUNDED PRECEDING"
+RUNNING = "ROWS UNBOUNDED PRECEDING"
 
 
 class LineagePlanner(Planner):
@@ -69,51 +73,52 @@ class LineagePlanner(Planner):
             rows.compute(variable, copy)
         return Stored((event,))
 
+    def join_cell(self, cell: Cell) -> Formula:
+        """A known cell matters too if a factor ties it to others: it may contradict them."""
+        domain = domain_sql(cell.relation.root, cell.column, cell.key.text)
+        if domain is None:
+            self.rows.compute(cell.value, cell.stored)
+            return TRUE
+        text, size, stored = self.names.var(), self.names.var(), cell.stored
+        values = f"SELECT {domain} WHERE pg_catalog.num_nulls({stored}) = 1 OFFSET 0"
+        each = f"SELECT pg_catalog.unnest(d) AS {text}, pg_catalog.cardinality(d) AS {size} FROM ({values}) AS prdb_cell(d)"
+        self.rows.join(each, [text, size], [], outer=True, lateral=True)
+        column = cell.relation.attribute(cell.column)
+        self.rows.compute(
+            cell.value, Sql(f"COALESCE({stored}, CAST({text} AS {column.declared_type}))", (stored, text))
+        )
+        unknown = self._wire.cell_value(cell, text, compose("'1'::pg_catalog.float8 / {}", size))
+        cases = compose("WHEN {} IS NOT NULL THEN {}", text, unknown)
+        if (model := cell.relation.root.declaration) and model.has_factors:
+            known = self._wire.cell_value(cell, Sql(value_text_sql(stored.text, column.type.family), [stored]), ONE)
+            cases = compose("{} WHEN pg_catalog.num_nulls({}) = 0 THEN {}", cases, stored, known)
+        return Stored((self.rows.name(compose("CASE {} ELSE {} END", cases, concatenate(b"T"))),))
 
-def plan_lineage(block: Block, head: list[Var], names: Names, wire: Wire, results: dict[Var, str]) -> Rows:
-    """One row for each value of `head`. `results` maps each result column to the aggregate that computes it."""
+
+def plan_lineage(block: Block, head: list[Var], names: Names, wire: Wire, *, whole: bool = False) -> tuple[Rows, Var]:
+    """Rows of `head` and a column of formulas, any of which puts that answer in the result.
+
+    An answer's formulas are merged into few rows of bounded size, or with `whole` into one.
+    """
     planner = LineagePlanner(block, head, names, wire)
     event = planner.plan()
-    rows, lineage = planner.rows, names.var()
+    rows, lineage, piece = planner.rows, names.var(), names.var()
     rows.compute(lineage, wire.encode(event))
     fixed_size = all(isinstance(part, RowExists) for part in conjuncts(event))
     if not fixed_size:
         rows.keep([*head, lineage], fence=True)
         rows.where(compose("{} IS NOT NULL", lineage))
-    if not planner.is_unique_on(head):
-        lineage = _merge_into_pieces(rows, head, lineage, names, fixed_size)
-    return _infer(rows, head, lineage, names, results)
-
-
-def _merge_into_pieces(rows: Rows, head: list[Var], lineage: Var, names: Names, fixed_size: bool) -> Var:
-    part, piece = names.var(), names.var()
-    by_rows = Sql(f"pg_catalog.row_number() OVER ({_RUNNING}) >> {_PIECE_ROW_BITS}")
-    rows.window({part: by_rows if fixed_size else _batch_number(lineage, f"({_RUNNING})")})
+    if planner.is_unique_on(head):
+        return rows, lineage
+    if whole:
+        rows.group(head, (), {piece: planner.aggregate([lineage])[0]})
+        return rows, piece
+    part = names.var()
+    by_rows = Sql(f"pg_catalog.row_number() OVER ({RUNNING}) >> {_PIECE_ROW_BITS}")
+    rows.window({part: by_rows if fixed_size else batch_number(lineage, f"({RUNNING})")})
     rows.group([*head, part], (), {piece: joined(lineage)})
-    return piece
+    return rows, piece
 
 
-def _batch_number(lineage: Var, window: str) -> Sql:
+def batch_number(lineage: Var, window: str) -> Sql:
     return compose(f"pg_catalog.sum(pg_catalog.length({{}})) OVER {window} >> {_BATCH_BITS}", lineage)
-
-
-def _infer(rows: Rows, head: list[Var], piece: Var, names: Names, results: dict[Var, str]) -> Rows:
-    """Numbers the answers, feeds their pieces to each aggregate in batches, and looks its results up by number."""
-    answer, is_first, batch = names.var(), names.var(), names.var()
-    window = f"({'ORDER BY ' * bool(head)}{', '.join(map(str, head))} {_RUNNING})"
-    rows.keep([*head, piece])
-    rows.window(
-        {
-            answer: Sql(f"(pg_catalog.dense_rank() OVER {window})::pg_catalog.int4"),
-            is_first: Sql(f"pg_catalog.rank() OVER {window} = pg_catalog.row_number() OVER {window}"),
-            batch: _batch_number(piece, window),
-        }
-    )
-    pieces = names.alias()
-    framed = concatenate(compose("pg_catalog.int4send({} - 1)", answer), piece, b")")
-    batches = f"(SELECT {joined(framed)} AS batch FROM {pieces} GROUP BY {batch}) AS {names.alias()}"
-    lookups = [lookup.format(batches=batches, answer=answer) for lookup in results.values()]
-    select = f"SELECT {', '.join([*map(str, head), *lookups])} FROM {pieces} WHERE {is_first} OFFSET 0"
-    answers = Rows(names)
-    answers.add(Sql(f"(WITH {pieces} AS MATERIALIZED ({rows.select()}) {select})"), [*head, *results])
-    return answers

@@ -13,6 +13,7 @@ from prdb.query.algebra import (
     TRUE,
     And,
     Block,
+    Cell,
     Condition,
     Equal,
     Exists,
@@ -124,6 +125,8 @@ class Planner(ABC):
         """Adds an item whose inputs are there, and applies the conditions that can now be decided."""
         if isinstance(item, Table):
             self.events[item] = self.join_table(item)
+        elif isinstance(item, Cell):
+            self.events[item] = self.join_cell(item)
         elif isinstance(item, Opaque):
             self.rows.add(item.query, item.defines)
         elif isinstance(item, Let):
@@ -148,6 +151,9 @@ class Planner(ABC):
             table = replace(table, event={role: self.names.var() for role in self.roles(table)})
         self.rows.add(Sql(f"({tables.scan(table)})"), [*table.defines, *table.event.values()])
         return RowExists(table) if table.event else TRUE
+
+    def join_cell(self, cell: Cell) -> Formula:
+        raise Unsafe(f'column "{cell.column}" of "{cell.relation.sql_name}" is uncertain')
 
     def join_left(self, join: LeftJoin) -> Formula:
         """For a certain right side."""

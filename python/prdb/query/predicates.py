@@ -82,6 +82,7 @@ class Predicates:
             if not any(side is None or isinstance(side, ast.RowExpr) for side in sides):
                 return self._equality(*sides)
         if isinstance(node, ast.NullTest) and node.nulltesttype == NullTestType.IS_NULL:
+            self._renderer.hint_at_stored(node)
             operand = self.value(node.arg)
             sql = compose("({} IS NULL)", operand)
             return IsNull(sql, operand) if isinstance(operand, Var) else Condition(sql)

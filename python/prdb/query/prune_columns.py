@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from prdb.query.algebra import (
     Block,
+    Cell,
     Exists,
     Formula,
     Item,
@@ -23,7 +24,6 @@ from prdb.query.algebra import (
     variables_of,
 )
 from prdb.query.find_antijoins import find_antijoins
-from prdb.query.tables import exclusive_by
 
 
 def prune_columns(block: Block, wanted: Collection[Var]) -> Block:
@@ -33,7 +33,7 @@ def prune_columns(block: Block, wanted: Collection[Var]) -> Block:
     needed = set(wanted) | variables_of(conditions)
     items = []
     for item in reversed(block.items):
-        if isinstance(item, (Let, LeftJoin)) and needed.isdisjoint(item.defines):
+        if isinstance(item, (Cell, Let, LeftJoin)) and needed.isdisjoint(item.defines):
             continue
         items.append(_prune_item(item, needed))
         needed |= items[-1].inputs
@@ -46,7 +46,7 @@ def _prune_test(leaf: Formula) -> Formula:
 
 def _prune_item(item: Item, needed: set[Var]) -> Item:
     if isinstance(item, Table):
-        group = exclusive_by(item) or ()
+        group = item.relation.exclusive_by or ()
         kept = needed.union(item.identity)
         return replace(item, columns={n: v for n, v in item.columns.items() if v in kept or n in group})
     if isinstance(item, LeftJoin):

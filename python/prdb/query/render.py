@@ -33,6 +33,11 @@ class Context:
     names: Names = field(default_factory=Names)
     # The columns of the FROM items that are being turned into algebra.
     bound: dict[Column, Var] = field(default_factory=dict)
+    # For the value of an uncertain cell, its stored value.
+    stored: dict[Var, Var] = field(default_factory=dict)
+    table_columns: set[Var] = field(default_factory=set)
+    # The variables that an outer join may fill with NULL.
+    padded: set[Var] = field(default_factory=set)
 
 
 class Renderer:
@@ -40,6 +45,7 @@ class Renderer:
         self._context = context
         self._compile_block = compile_block
         self._cte_names: dict[int, str] = {}
+        self._substitutions: list[Substitution] = []
         self._dissolved: set[int] = set()
         self._inlining: set[Cte] = set()
 
@@ -59,9 +65,11 @@ class Renderer:
     def tree(self, root: Node, substitute: Substitution | None = None) -> tuple[Node, frozenset[Var]]:
         """A printable copy, with its marker blocks compiled, and the variables that it uses."""
         used: set[Var] = set()
+        substitutions = [*self._substitutions, *filter(None, [substitute]), self._bound, self._stored]
 
         def rule(node: Node) -> Node:
-            variable = (substitute and substitute(node)) or self._bound(node)
+            self.hint_at_stored(node)
+            variable = next(filter(None, (find(node) for find in substitutions)), None)
             if variable:
                 used.add(variable)
                 return syntax.column_ref(variable.text)
@@ -79,6 +87,35 @@ class Renderer:
         self._dissolved.add(id(select))
         yield
         self._dissolved.discard(id(select))
+
+    @contextmanager
+    def substituting(self, substitute: Substitution) -> Iterator[None]:
+        self._substitutions.append(substitute)
+        yield
+        self._substitutions.pop()
+
+    def hint_at_stored(self, node: Node) -> None:
+        cell = self._bound(node.arg) if isinstance(node, ast.NullTest) else None
+        if cell in self._context.stored and cell not in self._context.padded:
+            column = syntax.show(node.arg)
+            self._context.catalog.notice(
+                f'uncertain column "{column}" has a value in every world, unless it has no domain',
+                f"To find the unknown cells, write stored({column}) IS NULL.",
+            )
+
+    def _stored(self, node: Node) -> Var | None:
+        context = self._context
+        if not (context.stored and context.functions.is_stored(node)):
+            return None
+        value = self._bound(node.args[0])
+        if value in context.stored:
+            return context.stored[value]
+        if any(map(self._bound, syntax.walk(node))) and value not in context.table_columns:
+            raise Unsupported(
+                f"the argument of {syntax.show(node)} is not a column of a table",
+                hint="Apply stored() in the query that reads the table.",
+            )
+        return None
 
     def _bound(self, node: Node) -> Var | None:
         if not isinstance(node, ast.ColumnRef) or not self._context.bound:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pglast import ast
 from pglast.enums import JoinType
 
+from prdb.errors import Unsupported
 from prdb.query import syntax
 from prdb.query.catalog import Catalog, Relation
 from prdb.query.probe import Probe
@@ -43,6 +44,7 @@ class Resolver:
         # Keyed by id(), since equal nodes at different places mean different things.
         self._scopes: dict[int, Scope] = {}
         self._sources: dict[int, Source] = {}
+        self._owners: dict[int, Node] = {}
         self._expanded: dict[int, Column] = {}
         self._outputs: dict[int, list[Output]] = {}
         self._names: dict[int, list[str]] = {}
@@ -58,6 +60,7 @@ class Resolver:
         for field in _FROM_FIELDS:
             items = getattr(statement, field, None) or ()
             for item in items if isinstance(items, tuple) else (items,):
+                self._owners |= {id(part): statement for part in syntax.walk(item, subqueries=False)}
                 source, named = self._add_from_item(item, scope, with_ctes)
                 scope = Scope(with_ctes, {}, (*scope.sources, source), scope.named + named)
         self._scopes[id(statement)] = scope
@@ -90,6 +93,24 @@ class Resolver:
 
     def source(self, from_item: Node) -> Source | None:
         return self._sources.get(id(from_item))
+
+    def columns_read(self, source: Source, unless: Callable[[Node], bool]) -> set[int | str]:
+        """The columns of a FROM item that its statement reads, apart from those under the nodes that `unless` picks."""
+        columns: list[Column | None] = []
+        stack = [self._owners[id(source.node)]]
+        while stack:
+            node = stack.pop()
+            if isinstance(node, ast.SelectStmt):
+                stack += [output.value for output in self.outputs(node)]
+                node = syntax.replace(node, targetList=None)
+            elif isinstance(node, ast.ColumnRef):
+                columns.append(self.column(node))
+            elif isinstance(node, ast.JoinExpr):
+                left, right = self._sources[id(node.larg)], self._sources[id(node.rarg)]
+                columns += [side.column(name) for name in merged_names(node, left, right) for side in (left, right)]
+            stack += [] if unless(node) else syntax.children(node)
+        whole = [c for column in columns if column and column.key == WHOLE_ROW for _, c in column.source.columns]
+        return {column.key for column in (*columns, *whole) if column and column.source is source}
 
     def column(self, reference: Node) -> Column | None:
         """What a column reference means; None if it is an output's name, or a bare star."""
@@ -189,6 +210,7 @@ class Resolver:
             return
         if isinstance(node, (ast.ColumnRef, ast.A_Indirection)):
             self._scopes[id(node)] = scope
+            _refuse_captured_name(syntax.bare_name(node), scope)
         for child in syntax.children(node):
             self._add_expression(child, scope)
 
@@ -256,6 +278,19 @@ class Resolver:
             using = Source(node, node.join_using_alias.aliasname, probed, lambda _: join.columns[:width])
             return join, (*scope.named, using)
         return join, scope.named
+
+
+def _refuse_captured_name(name: str | None, scope: Scope) -> None:
+    """PostgreSQL prints a merged column of `USING (…) AS alias` without its alias, where a subquery may capture it."""
+    for outer in list(scope.outwards())[1:] if name else ():
+        for join in (source.node for source in outer.named if isinstance(source.node, ast.JoinExpr)):
+            if join.join_using_alias and name in syntax.names(join.usingClause or ()):
+                column = scope.column(name or "")
+                if column and column.source.node is not join:
+                    raise Unsupported(
+                        f'column "{name}" of a subquery cannot be told from that of the alias of USING',
+                        hint="Leave the alias out and use the columns of the joined tables, or qualify the column.",
+                    )
 
 
 def merged_names(join: Node, left: Source, right: Source) -> list[str]:

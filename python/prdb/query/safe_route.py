@@ -31,6 +31,7 @@ from prdb.query.algebra import (
     compose,
     conjuncts,
     map_blocks,
+    random_relations,
     uncertain_tables,
     variables_of,
 )
@@ -39,7 +40,7 @@ from prdb.query.flatten_subqueries import flatten_subqueries
 from prdb.query.independence import Unit, common, inputs_of, pins_of, units_of
 from prdb.query.planner import Planner, Unsafe
 from prdb.query.rows import Rows
-from prdb.query.tables import PROBABILITY, exclusive_by
+from prdb.query.tables import PROBABILITY
 
 # A table with more rows than this for each row of another probably has many that the join would drop.
 _USUAL_FAN_OUT = 20
@@ -47,6 +48,9 @@ _USUAL_FAN_OUT = 20
 
 def plan_safely(block: Block, head: list[Var], names: Names) -> tuple[Rows, Var]:
     """One row for each value of `head`, and the column with its probability. Raises Unsafe."""
+    for relation in random_relations(block):
+        if (model := relation.root.declaration) and model.correlated:
+            raise Unsafe(f'table "{relation.sql_name}" has {"factors" if model.has_factors else "observations"}')
     reads = Counter(table.relation.root for table in uncertain_tables(block))
     if repeated := [relation for relation, count in reads.items() if count > 1]:
         raise Unsafe(f'table "{repeated[0].sql_name}" is read more than once')
@@ -136,7 +140,7 @@ class SafePlanner(Planner):
 
     def _exclusive_table(self, units: list[Unit], known: frozenset[Fact]) -> Table:
         for unit in units:
-            if isinstance(unit, Table) and exclusive_by(unit) is not None and self._pins[unit] <= known:
+            if isinstance(unit, Table) and unit.relation.exclusive_by is not None and self._pins[unit] <= known:
                 return unit
         whole = Block([u for u in units if isinstance(u, Item)], [u for u in units if not isinstance(u, Item)])
         names = ", ".join(f'"{table.relation.sql_name}"' for table in uncertain_tables(whole))

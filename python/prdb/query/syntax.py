@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pglast import ast, enums
 from pglast.parser import ParseError, parse_sql, parse_sql_json
-from pglast.printers import node_printer
+from pglast.printers import dml, node_printer
 from pglast.stream import RawStream
 
 from prdb.errors import InvalidSyntax, LimitExceeded
@@ -31,6 +31,23 @@ class Verbatim(ast.Node):
 @node_printer(Verbatim)
 def _print_verbatim(node: Verbatim, output: Any) -> None:
     output.write(node.text)  # type: ignore[attr-defined]
+
+
+@node_printer(ast.TypeName, override=True)
+def _print_type_name(node: Node, output: Any) -> None:
+    """By the catalogue's name, since an SQL keyword may imply a length: bit is bit(1), but "bit" is any length."""
+    output.write(".".join(map(quote_name, names(node.names))))
+    if node.typmods:
+        with output.expression(True):
+            output.print_list(node.typmods)
+    output.write("[]" * bool(node.arrayBounds))
+
+
+def _print_not_matched(_printer: Any, _node: Node, output: Any) -> None:
+    output.write("NOT MATCHED")  # PostgreSQL 15 and 16 do not know the BY TARGET that pglast adds
+
+
+dml.MergeMatchKindPrinter.MERGE_WHEN_NOT_MATCHED_BY_TARGET = _print_not_matched  # type: ignore[attr-defined]
 
 
 def parse(text: str) -> Node:

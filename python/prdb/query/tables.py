@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 
 from prdb.errors import NotPermitted
-from prdb.query.algebra import Names, Table, Var
-from prdb.query.catalog import Relation, SqlType
+from prdb.query.algebra import Cell, Names, Table, Var
+from prdb.query.catalog import TEXT, Relation, SqlType
 from prdb.query.quoting import quote_name
+from prdb.query.row_names import key_sql, record_sql
 from prdb.query.scopes import SYSTEM_COLUMNS, WHOLE_ROW
 
 # The roles in Table.event.
-PROBABILITY, PLACE, KEY, GROUP, LABEL = "probability", "place", "key", "group", "label"
+PROBABILITY, PLACE, KEY, GROUP, NAME = "probability", "place", "key", "group", "name"
+# Among a table's columns: its row's key as text. No real column has an empty name.
+ROW_KEY = ""
 _SYSTEM_TYPE = SqlType("system", None, exact=True, groupable=True)
 _ROW_TYPE = SqlType("record", None, exact=False, groupable=False)
 
@@ -21,28 +24,34 @@ def table_item(relation: Relation, only: bool, names: Names) -> Table:
         return made
 
     columns = {name: variable(_SYSTEM_TYPE, True) for name in SYSTEM_COLUMNS} | {WHOLE_ROW: variable(_ROW_TYPE, False)}
+    columns[ROW_KEY] = variable(TEXT, True)
     columns |= {attribute.name: variable(attribute.type, attribute.not_null) for attribute in relation.attributes}
     identity = _readable_key(relation) or (_place(relation) if relation.ctid_readable else ())
     return Table(relation, only, columns, tuple(columns[name] for name in identity), {})
 
 
-def exclusive_by(table: Table) -> tuple[str, ...] | None:
-    declaration = table.relation.root.declaration
-    return declaration.exclusive_by if declaration else None
+def cell_items(table: Table, names: Names) -> list[Cell]:
+    key, stored = table.columns[ROW_KEY], table.columns
+    return [
+        Cell(table.relation, name, key, stored[name], names.var_like(stored[name])) for name in table.relation.cells
+    ]
 
 
 def named_by_place(table: Table) -> bool:
     """Whether the row's ctid alone names it, which is the cheapest name."""
     relation = table.relation
-    return relation.ctid_readable and not relation.root.has_children and exclusive_by(table) is None
+    return relation.ctid_readable and not relation.root.has_children and relation.exclusive_by is None
 
 
 def scan(table: Table) -> str:
     """A SELECT of the table's variables. Since it is a subquery, no name that the user wrote can see the table."""
     relation = table.relation
-    columns = [f"{_column(name)} AS {variable}" for name, variable in table.columns.items()]
-    columns += [f"{_event_column(table, role)} AS {variable}" for role, variable in table.event.items()]
-    totals = _group_totals(table) if table.event and exclusive_by(table) is not None else ""
+    columns = [
+        f"{key_sql(relation, 'prdb_row') if name == ROW_KEY else _column(name)} AS {variable}"
+        for name, variable in table.columns.items()
+    ]
+    columns += [f"{event_sql(relation, role)} AS {variable}" for role, variable in table.event.items()]
+    totals = totals_join(relation, with_names=GROUP in table.event) if table.event else ""
     return f"SELECT {', '.join(columns)} FROM {'ONLY ' * table.only}{relation.sql_name} AS prdb_row{totals}"
 
 
@@ -66,9 +75,10 @@ def _row(names: Iterable[str]) -> str:
     return f"ROW({', '.join(map(_column, names))})"
 
 
-def _probability(table: Table) -> str:
-    declaration = table.relation.root.declaration
-    assert declaration is not None and declaration.probability is not None
+def _probability(relation: Relation) -> str:
+    declaration = relation.root.declaration
+    if declaration is None or declaration.probability is None:
+        return "'1'::pg_catalog.float8"  # until the model says that a factor names the row
     return f"{_column(declaration.probability)}::pg_catalog.float8"
 
 
@@ -85,44 +95,41 @@ def _row_name(relation: Relation) -> tuple[str, ...]:
     )
 
 
-def _event_column(table: Table, role: str) -> str:
-    relation, key = table.relation, exclusive_by(table)
+def event_sql(relation: Relation, role: str) -> str:
+    """Over the row `prdb_row` and the join of `totals_join`."""
+    key = relation.exclusive_by
     if role == PROBABILITY:
-        return _probability(table) + ("" if key is None else " / COALESCE(prdb_group.total, '1')")
+        return _probability(relation) + ("" if key is None else " / COALESCE(prdb_group.total, '1')")
     if role == PLACE:
         return _column("ctid")
     if role == KEY:
         return f"pg_catalog.record_send({_row(_row_name(relation))})"
     if role == GROUP:
-        return "prdb_group.name" if _needs_group_names(table) else f"pg_catalog.record_send({_row(key or ())})"
-    root = relation.root
-    if root.primary_key or not relation.ctid_readable:
-        label = f"{root.regclass}::text || {_row(root.primary_key or _row_name(relation))}::text"
-    else:
-        label = f"{_column('tableoid')}::pg_catalog.regclass::text || {_column('ctid')}::text"
-    return f"pg_catalog.record_send(ROW(pg_catalog.convert_to({label}, 'UTF8')))"
+        return "prdb_group.name" if _has_spellings(relation) else f"pg_catalog.record_send({_row(key or ())})"
+    return record_sql(key_sql(relation, "prdb_row"))
 
 
-def _needs_group_names(table: Table) -> bool:
+def _has_spellings(relation: Relation) -> bool:
     """Where equal keys can be written differently, one spelling must name the group."""
-    inexact = any(not table.relation.attribute(name).type.exact for name in exclusive_by(table) or ())
-    return GROUP in table.event and inexact
+    return any(not relation.attribute(name).type.exact for name in relation.exclusive_by or ())
 
 
-def _group_totals(table: Table) -> str:
+def totals_join(relation: Relation, *, with_names: bool) -> str:
     """Joins the totals that rescale overfull groups. For a table that never had one, that reads nothing."""
-    root, key = table.relation.root, exclusive_by(table) or ()
+    root, key = relation.root, relation.exclusive_by
+    if key is None:
+        return ""
     if root.row_security_active:
         raise NotPermitted(
             f'exclusive rows of "{root.sql_name}" cannot be queried under row security',
             detail="A row that is hidden from this role changes the probabilities of its group.",
             hint="Read them through a view with a marker, made by the table's owner.",
         )
-    total = f"pg_catalog.sum({_probability(table)})"
+    total = f"pg_catalog.sum({_probability(root)})"
     columns = [f"{_column(name)} AS key{position}" for position, name in enumerate(key)]
     columns.append(f"GREATEST({total}, '1') AS total")
     grouping = f"GROUP BY {', '.join(map(_column, key)) or '()'}"
-    if _needs_group_names(table):
+    if with_names and _has_spellings(root):
         spelling = f"pg_catalog.encode(pg_catalog.record_send({_row(key)}), 'hex') COLLATE pg_catalog.\"C\""
         columns.append(f"pg_catalog.decode(pg_catalog.min({spelling}), 'hex') AS name")
     else:

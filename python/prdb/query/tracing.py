@@ -7,6 +7,7 @@ from prdb.query import syntax
 from prdb.query.catalog import Relation
 from prdb.query.functions import Functions
 from prdb.query.resolve import WRITES, Resolver
+from prdb.query.scopes import Source
 from prdb.query.syntax import Node
 
 
@@ -81,12 +82,18 @@ class Tracer:
             if source and source.relation and source.relation.view_definition and self.is_uncertain(node):
                 self.check_rights(source.relation, self.definition(node))
 
+    def _reads_cells(self, source: Source, table: Relation) -> bool:
+        if not table.cells:
+            return False
+        read = self._resolver.columns_read(source, unless=self._functions.is_stored)
+        return any(position in read and column.name in table.cells for position, column in enumerate(table.attributes))
+
     def _find_uncertain(self, node: Node) -> bool:
         if isinstance(node, ast.RangeVar):
             source = self._resolver.source(node)
-            return bool(source and source.relation and source.relation.uncertain) or self.is_uncertain(
-                self.definition(node)
-            )
+            if source and source.relation and source.relation.is_table:
+                return source.relation.uncertain or self._reads_cells(source, source.relation)
+            return self.is_uncertain(self.definition(node))
         # A CTE counts where it is used, and one that writes must stay in the statement.
         if isinstance(node, (ast.WithClause, *WRITES)):
             return False

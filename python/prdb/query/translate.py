@@ -20,6 +20,7 @@ from prdb.query.algebra import (
     Query,
     SetOperation,
     Sql,
+    Table,
     Var,
     conjuncts,
     negation,
@@ -33,7 +34,7 @@ from prdb.query.render import Context, Renderer
 from prdb.query.resolve import merged_names
 from prdb.query.scopes import WHOLE_ROW, Column, Scope, Source
 from prdb.query.syntax import Node
-from prdb.query.tables import table_item
+from prdb.query.tables import cell_items, table_item
 
 # Each use of a CTE or a view is translated, and a FULL JOIN reads both sides twice, so a short query can be huge.
 MAX_TABLE_READS = 1000
@@ -65,6 +66,13 @@ class Translator:
         self._context.bound = bound_outside
         _limit_reads(query.block.reads)
         return query
+
+    def condition(self, node: Node, scope: Scope) -> Block:
+        """A block with a row in the worlds where the expression is true."""
+        block = Block()
+        self._predicates(scope, block).require(node)
+        _limit_reads(block.reads)
+        return block
 
     def _certain_select(self, select: Node) -> Query:
         outputs = self._resolver.outputs(select)
@@ -149,11 +157,7 @@ class Translator:
         self._reads += 1
         _limit_reads(self._reads)
         if isinstance(node, ast.RangeVar) and source.relation and source.relation.is_table:
-            table = table_item(source.relation, not node.inh, self._names)
-            for position, attribute in enumerate(source.relation.attributes):
-                self._context.bound[Column(source, position)] = table.columns[attribute.name]
-            self._context.bound |= {Column(source, name): variable for name, variable in table.columns.items()}
-            return Block([table])
+            return self._table(source, table_item(source.relation, not node.inh, self._names))
         query = self._from_query(node, source)
         block = query.block + Block()
         defined = {variable for item in block.items for variable in item.defines}
@@ -161,6 +165,19 @@ class Translator:
             variable = value if isinstance(value, Var) and value in defined else self._let(block, value)
             self._context.bound[Column(source, position)] = variable
         self._bind_whole_row(block, source)
+        return block
+
+    def _table(self, source: Source, table: Table) -> Block:
+        cells = cell_items(table, self._names)
+        self._context.stored |= {cell.value: cell.stored for cell in cells}
+        self._context.table_columns.update(table.defines)
+        columns = table.columns | {cell.column: cell.value for cell in cells}
+        bound = self._context.bound
+        bound |= {Column(source, name): variable for name, variable in columns.items()}
+        bound |= {Column(source, n): columns[column.name] for n, column in enumerate(table.relation.attributes)}
+        block = Block([table, *cells])
+        if cells:
+            self._bind_whole_row(block, source)
         return block
 
     def _from_query(self, node: Node, source: Source) -> Query:
@@ -193,9 +210,9 @@ class Translator:
         if node.jointype == JoinType.JOIN_INNER:
             block = left + right + matching
         elif node.jointype == JoinType.JOIN_LEFT:
-            block = left + _left_join(right + matching)
+            block = left + self._left_join(right + matching)
         elif node.jointype == JoinType.JOIN_RIGHT:
-            block = right + _left_join(left + matching)
+            block = right + self._left_join(left + matching)
         else:
             block = self._full_join(left, right, matching, set(self._context.bound) - bound_before)
         for position, pair in enumerate(self._merged_pairs(node)):
@@ -205,6 +222,13 @@ class Translator:
             self._context.bound[Column(join, position)] = first
         self._bind_whole_row(block, join)
         return block
+
+    def _left_join(self, block: Block) -> Block:
+        defines = [variable for item in block.items for variable in item.defines]
+        for variable in defines:
+            variable.not_null = False
+        self._context.padded.update(defines)
+        return Block([LeftJoin(block, defines)])
 
     def _coalesce(self, first: Var, second: Var, node: Node, join: Source, position: int) -> Sql:
         def find_type() -> SqlType:
@@ -230,7 +254,7 @@ class Translator:
         }
         unmatched = right + Block([], conjuncts(negation(Exists(left + matching))))
         padded: list[Sql] = [variable if variable in right.defines else NULL for variable in merged]
-        branches = [Query(left + _left_join(right + matching), list(merged)), Query(unmatched, padded)]
+        branches = [Query(left + self._left_join(right + matching), list(merged)), Query(unmatched, padded)]
         bound |= {column: merged[bound[column]] for column in columns}
         return Block([SetOperation("union", False, branches, list(merged.values()))])
 
@@ -267,10 +291,3 @@ def _continues_union(select: Node, left: Node) -> bool:
 
 def _result_of(operation: SetOperation) -> Query:
     return Query(Block([operation]), list(operation.defines))
-
-
-def _left_join(block: Block) -> Block:
-    defines = [variable for item in block.items for variable in item.defines]
-    for variable in defines:
-        variable.not_null = False
-    return Block([LeftJoin(block, defines)])

@@ -1,11 +1,13 @@
 """Writes events as bytes in SQL, in the format that `prdb.inference.decode` reads. NULL stands for false."""
 
 import struct
+from collections.abc import Mapping
 from itertools import groupby
 
 from prdb.query import tables
 from prdb.query.algebra import (
     And,
+    Cell,
     Condition,
     Connective,
     Formula,
@@ -18,7 +20,10 @@ from prdb.query.algebra import (
     variables_of,
 )
 from prdb.query.catalog import Relation
+from prdb.query.row_names import record_sql
 
+# A table's rows, or one of its columns.
+Slot = tuple[Relation, str | None]
 Segment = bytes | Sql
 _MAX_ROWS_IN_TOKEN = 255
 
@@ -39,14 +44,21 @@ def joined(formulas: Sql) -> Sql:
     return compose("pg_catalog.string_agg({}, NULL)", formulas)
 
 
+def row_token_sql(relation: Relation, slot: int) -> str:
+    """The named token of the row `prdb_row`, which needs `tables.totals_join` with names."""
+    roles = [tables.GROUP] * (relation.exclusive_by is not None) + [tables.NAME, tables.PROBABILITY]
+    return concatenate(*_keyed(struct.pack(">H", slot), {r: Sql(tables.event_sql(relation, r)) for r in roles})).text
+
+
 class Wire:
-    def __init__(self, *, labelled: bool) -> None:
-        self._labelled = labelled
-        self.slots: dict[Relation, int] = {}
+    def __init__(self, slots: list[Slot], *, named: bool) -> None:
+        """Rows are `named` as factors name them; otherwise by what is cheapest. New slots are added to `slots`."""
+        self._named = named
+        self.slots = slots
 
     def roles(self, table: Table) -> list[str]:
-        name = tables.LABEL if self._labelled else tables.PLACE if tables.named_by_place(table) else tables.KEY
-        return [tables.GROUP] * (tables.exclusive_by(table) is not None) + [name, tables.PROBABILITY]
+        name = tables.NAME if self._named else tables.PLACE if tables.named_by_place(table) else tables.KEY
+        return [tables.GROUP] * (table.relation.exclusive_by is not None) + [name, tables.PROBABILITY]
 
     def encode(self, event: Formula) -> Sql:
         return concatenate(*self._segments(event))
@@ -72,7 +84,7 @@ class Wire:
         rows = [part.table for part in parts if isinstance(part, RowExists)]
         placed = [table for table in rows if tables.PLACE in table.event]
         operands = [self._placed(placed[i : i + _MAX_ROWS_IN_TOKEN]) for i in range(0, len(placed), _MAX_ROWS_IN_TOKEN)]
-        operands += [self._keyed(table) for table in rows if table not in placed]
+        operands += [_keyed(self._slot(table), table.event) for table in rows if table not in placed]
         operands += [self._segments(part) for part in parts if not isinstance(part, (Condition, RowExists))]
         segments: list[Segment] = [segment for operand in operands for segment in operand]
         if len(operands) != 1:
@@ -82,18 +94,35 @@ class Wire:
         holds = Sql(" AND ".join(map(str, conditions)), variables_of(conditions))
         return [compose("(CASE WHEN {} THEN {} END)", holds, concatenate(*segments))]
 
-    def _slot(self, table: Table) -> bytes:
-        return struct.pack(">H", self.slots.setdefault(table.relation.root, len(self.slots)))
+    def cell_value(self, cell: Cell, text: Sql, probability: Sql) -> Sql:
+        """The event that a cell has a value. Its values are an exclusive group."""
+        row, value = (Sql(record_sql(part.text), part.variables) for part in (cell.key, text))
+        chance = compose("pg_catalog.float8send({})", probability)
+        return concatenate(b"X", self._slot(cell, cell.column), row, value, chance)
+
+    def _slot(self, item: Table | Cell, column: str | None = None) -> bytes:
+        slot = (item.relation.root, column)
+        if slot not in self.slots:
+            self.slots.append(slot)
+        return struct.pack(">H", self.slots.index(slot))
 
     def _placed(self, rows: list[Table]) -> list[Segment]:
         header = b"R" + bytes([len(rows)]) + b"".join(map(self._slot, rows))
         places = [compose("pg_catalog.tidsend({})", table.event[tables.PLACE]) for table in rows]
-        return [header, *(part for pair in zip(places, map(_probability, rows), strict=True) for part in pair)]
+        return [
+            header,
+            *(
+                part
+                for pair in zip(places, (_probability(table.event) for table in rows), strict=True)
+                for part in pair
+            ),
+        ]
 
-    def _keyed(self, table: Table) -> list[Segment]:
-        records = [variable for role, variable in table.event.items() if role != tables.PROBABILITY]
-        return [b"X" if tables.GROUP in table.event else b"K", self._slot(table), *records, _probability(table)]
+
+def _keyed(slot: bytes, event: Mapping[str, Sql]) -> list[Segment]:
+    records = [value for role, value in event.items() if role != tables.PROBABILITY]
+    return [b"X" if tables.GROUP in event else b"K", slot, *records, _probability(event)]
 
 
-def _probability(table: Table) -> Sql:
-    return compose("pg_catalog.float8send({})", table.event[tables.PROBABILITY])
+def _probability(event: Mapping[str, Sql]) -> Sql:
+    return compose("pg_catalog.float8send({})", event[tables.PROBABILITY])

@@ -19,11 +19,12 @@ SELECT c.oid::pg_catalog.regclass::text AS sql_name, c.relkind, c.relhassubclass
        CASE c.relkind WHEN 'v' THEN pg_catalog.pg_get_viewdef(c.oid) END AS definition,
        pg_catalog.pg_get_userbyid(c.relowner) <> CURRENT_USER AS owned_by_other, c.reloptions,
        CASE WHEN c.relispartition THEN pg_catalog.pg_partition_root(c.oid)::pg_catalog.oid END AS root,
-       d.prob, d.exclusive_by, d.version
+       d.prob, d.exclusive_by, d.version, d.uncertain_rows, d.has_factors, d.observed
 FROM pg_catalog.pg_class c LEFT JOIN prdb.declaration d ON d.tbl = c.oid::pg_catalog.regclass WHERE c.oid = $1
 """
 _ATTRIBUTES = """
-SELECT attnum, attname, atttypid, atttypmod, pg_catalog.has_column_privilege($1, attnum, 'SELECT') AS readable,
+SELECT attnum, attname, atttypid, atttypmod, pg_catalog.format_type(atttypid, atttypmod) AS declared_type,
+       pg_catalog.has_column_privilege($1, attnum, 'SELECT') AS readable,
        attnotnull AND NOT EXISTS (
            SELECT FROM pg_catalog.pg_constraint
            WHERE conrelid = $1 AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS not_null,
@@ -47,6 +48,7 @@ SELECT oid FROM pg_catalog.pg_class WHERE relname = ANY ($1) AND relkind IN ('r'
 """
 _ROUTINES = """
 SELECT p.oid, proname AS name, p.oid < 16384 AS builtin, prokind = 'a' AS is_aggregate, proretset AS returns_set,
+       pronamespace = 'prdb'::pg_catalog.regnamespace AS is_own,
        pronamespace = 'prdb'::pg_catalog.regnamespace AND procost = 7777 AS is_marker, provolatile AS volatility,
        (SELECT lanname FROM pg_catalog.pg_language WHERE oid = prolang) AS language,
        CASE WHEN p.oid < 16384 THEN '' ELSE COALESCE(pg_catalog.pg_get_function_sqlbody(p.oid), prosrc)
@@ -73,15 +75,16 @@ class ServerCatalog:
         self._relations: dict[int, Relation] = {}
         self._routines: dict[tuple[str | None, ...], list[Routine]] = {}
         self._function_names: set[str] = set()
+        self.notices: dict[str, str] = {}
 
     def relation(self, sql_name: str) -> Relation:
         if sql_name not in self._oids:
             found = prepared("SELECT $1::pg_catalog.regclass::pg_catalog.oid AS oid", "text").execute([sql_name])
             self._oids[sql_name] = found[0]["oid"]
-        return self._relation(self._oids[sql_name])
+        return self.by_oid(self._oids[sql_name])
 
     def relations_named(self, names: list[str]) -> list[Relation]:
-        return [self._relation(row["oid"]) for row in prepared(_NAMED_RELATIONS, "name[]").execute([names])]
+        return [self.by_oid(row["oid"]) for row in prepared(_NAMED_RELATIONS, "name[]").execute([names])]
 
     def functions(self, name: str, schema: str | None, *, anywhere: bool = False) -> list[Routine]:
         self._function_names.add(name)
@@ -103,6 +106,9 @@ class ServerCatalog:
         types = zip(result.coltypes(), result.coltypmods(), strict=True)
         described = [sql_type(oid, typmod, self._all_collations_deterministic) for oid, typmod in types]
         return list(zip(result.colnames(), described, strict=True))
+
+    def notice(self, message: str, hint: str) -> None:
+        self.notices[message] = hint
 
     def validate(self, select: str) -> None:
         plpy.prepare(f"WITH {SOURCE_CTE} AS ({select}) SELECT")
@@ -138,7 +144,7 @@ class ServerCatalog:
             self._routines[condition, *names] = [Routine(**row) for row in rows]
         return self._routines[condition, *names]
 
-    def _relation(self, oid: int) -> Relation:
+    def by_oid(self, oid: int) -> Relation:
         if oid not in self._relations:
             found = prepared(_RELATION, "oid").execute([oid])
             if not found:
@@ -151,6 +157,7 @@ class ServerCatalog:
             a["attnum"]: Attribute(
                 a["attname"],
                 sql_type(a["atttypid"], a["atttypmod"], a["deterministic"]),
+                a["declared_type"],
                 # Nothing enforces it on a foreign table, nor on the children of a plain one.
                 a["not_null"] and row["relkind"] != "f" and (row["relkind"] == "p" or not row["has_children"]),
                 a["readable"],
@@ -160,9 +167,8 @@ class ServerCatalog:
         inherited = row["has_children"] and row["relkind"] != "p"
         indexes = [] if inherited else list(prepared(_KEYS, "oid").execute([oid]))
         keys = [tuple(attributes[number].name for number in index["columns"]) for index in indexes]
-        group = None if row["exclusive_by"] is None else tuple(row["exclusive_by"])
         invoker = {f"security_invoker={on}" for on in ("on", "true", "1", "yes")}.intersection(row["reloptions"] or ())
-        root = self._relation(row["root"]) if row["root"] else None
+        root = self.by_oid(row["root"]) if row["root"] else None
         return Relation(
             oid=oid,
             sql_name=row["sql_name"],
@@ -180,6 +186,19 @@ class ServerCatalog:
             row_security_active=row["row_security_active"],
             view_definition=row["definition"],
             borrows_rights=row["owned_by_other"] and not invoker,
-            declaration=Declaration(row["prob"], group, row["version"]) if row["version"] else None,
+            declaration=_declaration(oid, row) if row["version"] else None,
             partition_of=root,
         )
+
+
+def _declaration(oid: int, row: Row) -> Declaration:
+    columns = prepared("SELECT col, domain FROM prdb.column_declaration WHERE tbl = $1", "regclass").execute([oid])
+    return Declaration(
+        probability=row["prob"],
+        exclusive_by=None if row["exclusive_by"] is None else tuple(row["exclusive_by"]),
+        version=row["version"],
+        uncertain_rows=row["uncertain_rows"],
+        has_factors=row["has_factors"],
+        observed=row["observed"],
+        cells={column["col"]: column["domain"] for column in columns},
+    )

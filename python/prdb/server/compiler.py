@@ -2,18 +2,22 @@
 
 import sys
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import plpy
 
 from prdb.errors import LimitExceeded, PrdbError, Unsupported
 from prdb.query import literals
-from prdb.query.compiler import Compiled, compile_query
+from prdb.query.compiler import Compiled, compile_lineage, compile_query
 from prdb.query.syntax import MAX_NESTING
 from prdb.server.boundary import sql_errors
 from prdb.server.catalog import ServerCatalog
+from prdb.server.request import Slot
 from prdb.server.spi import prepared
+
+T = TypeVar("T")
 
 MAX_QUERY_LENGTH = 1_000_000
 _CACHED_QUERIES = 200
@@ -22,36 +26,31 @@ _FRAMES_PER_LEVEL = 12
 
 @dataclass(frozen=True)
 class _Entry:
-    parts: list[str | int]
+    result: Any
     fingerprint_query: str
     fingerprint: bytes
+    notices: dict[str, str]
 
 
-_cache: OrderedDict[object, _Entry] = OrderedDict()
+_cache: OrderedDict[Hashable, _Entry] = OrderedDict()
 
 
 @sql_errors
 def compile(query: str, parameter_types: Sequence[str], keep_source: bool, only_select: bool = False) -> str:
     template, constants = literals.take_out(query)
-    key = (template, tuple(parameter_types), keep_source, only_select)
-    entry = _cache.get(key)
-    if entry and _fingerprint(entry.fingerprint_query) == entry.fingerprint:
-        _cache.move_to_end(key)
-        return literals.put_back(entry.parts, constants)
     types = dict(enumerate(parameter_types, 1))
-    catalog = ServerCatalog()
-    try:
+
+    def compile_template(catalog: ServerCatalog) -> list[str | int]:
         sql = _compile(template.text, catalog, types | dict(template.types), keep_source, only_select).sql
+        return literals.split(sql) if constants else [sql]
+
+    try:
+        parts = _cached((template, tuple(parameter_types), keep_source, only_select), compile_template)
     except (PrdbError, plpy.SPIError) as error:
         if not constants or isinstance(error, plpy.spiexceptions.QueryCanceled):
             raise
         # The query may be valid only with its constants, and an error should show them.
-        return _compile(query, catalog, types, keep_source, only_select).sql
-    parts: list[str | int] = literals.split(sql) if constants else [sql]
-    if fingerprint_query := catalog.fingerprint_query():
-        _cache[key] = _Entry(parts, fingerprint_query, _fingerprint(fingerprint_query))
-        if len(_cache) > _CACHED_QUERIES:
-            _cache.popitem(last=False)
+        return _compile(query, ServerCatalog(), types, keep_source, only_select).sql
     return literals.put_back(parts, constants)
 
 
@@ -59,6 +58,36 @@ def compile(query: str, parameter_types: Sequence[str], keep_source: bool, only_
 def explain(query: str) -> list[str]:
     compiled = _compile(query, ServerCatalog(), {}, keep_source=False, only_select=True)
     return compiled.explanation or ["route: none", "reason: the query has no marker, so it reads the stored rows"]
+
+
+def lineage_query(query: str, slots: list[Slot]) -> str:
+    """Plain SQL for the query's distinct possible rows, with their formulas in a last column. Adds to `slots`."""
+
+    def compile_with_slots(catalog: ServerCatalog) -> tuple[str, list[Slot]]:
+        _check_text(query)
+        relations = [(catalog.by_oid(slot.table), slot.column) for slot in slots]
+        sql = compile_lineage(query, catalog, relations)
+        return sql, [Slot(relation.oid, column) for relation, column in relations]
+
+    sql, slots[:] = _cached((query, tuple(slots)), compile_with_slots)
+    return sql
+
+
+def _cached(key: Hashable, compile_afresh: Callable[[ServerCatalog], T]) -> T:
+    entry = _cache.get(key)
+    if entry and _fingerprint(entry.fingerprint_query) == entry.fingerprint:
+        _cache.move_to_end(key)
+        result, notices = cast(T, entry.result), entry.notices
+    else:
+        catalog = ServerCatalog()
+        result, notices = compile_afresh(catalog), catalog.notices
+        if fingerprint_query := catalog.fingerprint_query():
+            _cache[key] = _Entry(result, fingerprint_query, _fingerprint(fingerprint_query), notices)
+            if len(_cache) > _CACHED_QUERIES:
+                _cache.popitem(last=False)
+    for message, hint in notices.items():
+        plpy.notice(message, hint=hint)
+    return result
 
 
 def _fingerprint(query: str) -> bytes:
@@ -69,6 +98,11 @@ def _fingerprint(query: str) -> bytes:
 def _compile(
     query: str, catalog: ServerCatalog, types: dict[int, str], keep_source: bool, only_select: bool
 ) -> Compiled:
+    _check_text(query)
+    return compile_query(query, catalog, types, keep_source=keep_source, only_select=only_select)
+
+
+def _check_text(query: str) -> None:
     if len(query) > MAX_QUERY_LENGTH:
         raise LimitExceeded(
             f"query is longer than {MAX_QUERY_LENGTH} characters", hint="Pass long lists as an array parameter."
@@ -77,4 +111,3 @@ def _compile(
     if "\\" in query and not prepared(conforming).execute()[0]["conforming"]:
         raise Unsupported("a query with a backslash needs standard_conforming_strings", hint="Set it to on.")
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_LEVEL * MAX_NESTING))
-    return compile_query(query, catalog, types, keep_source=keep_source, only_select=only_select)

@@ -1,15 +1,18 @@
-"""The aggregates that take lineage in batches and return one result for each answer."""
+"""Collects a query's lineage in batches, joins it with the model, and returns the results for all answers."""
 
 import json
 from dataclasses import dataclass
 from itertools import count
 
-from prdb.errors import InvalidArgument
+import numpy as np
+
+from prdb.errors import Contradiction, InvalidArgument
 from prdb.inference.budget import Budget
 from prdb.inference.decode import LineageReader
-from prdb.inference.describe import describe
-from prdb.inference.exact import possible, probabilities
+from prdb.inference.model import NO_CONDITION, ImpossibleCondition, Inconsistent, Questions, independent
 from prdb.server.boundary import sql_errors
+from prdb.server.computations import Solver
+from prdb.server.request import Computation, Request, read_request
 from prdb.server.spi import check_interrupts, prepared
 
 _SETTINGS = "SELECT * FROM prdb.budget(), pg_catalog.statement_timestamp() AS statement"
@@ -22,7 +25,7 @@ class _Run:
     reader: LineageReader
 
 
-# An aggregate's state in SQL is only its number here.
+# The aggregate's state in SQL is only its number here.
 _runs: dict[int, _Run] = {}
 _numbers = count(1)
 
@@ -39,18 +42,49 @@ def feed(number: int | None, batch: bytes | None) -> int:
 
 
 @sql_errors
-def finish_probabilities(number: int) -> list[float]:
-    run = _take(number)
-    results: list[float] = probabilities(run.reader.finish(), run.budget).tolist()
-    return results
+def solve(number: int, text: str) -> tuple[list[float], str]:
+    """The numbers of each answer in turn, and the texts of each lineage() by its position in the request."""
+    run, request = _take(number), read_request(text)
+    answers = -((request.shared_roots - run.reader.root_count) // request.roots_per_answer)
+    roots = request.shared_roots + request.roots_per_answer * np.arange(answers, dtype=np.int32)
+    if run.reader.root_count < (root_count := request.shared_roots + answers * request.roots_per_answer):
+        run.reader.feed((root_count - 1).to_bytes(4) + b")")  # a condition with no possible row sent no piece
+    loaded = None
+    whole_groups = any(computation.kind in ("most_likely", "sampled") for computation in request.computations)
+    if request.has_model or whole_groups:
+        from prdb.server.model import load_model
+
+        loaded = load_model(run.reader, request.slots, run.budget, whole_groups)
+    solver = Solver(loaded.model if loaded else independent(run.reader.finish()), run.budget, request)
+    try:
+        return _results(solver, request, roots)
+    except Inconsistent as error:
+        assert loaded is not None
+        raise loaded.explain(error) from None
+    except ImpossibleCondition:
+        raise Contradiction(
+            "the given condition has probability 0",
+            detail="It is true in no possible world, for at least one answer.",
+            hint="Check the condition with prob(), or leave out the answers that it cannot hold for.",
+        ) from None
 
 
-@sql_errors
-def finish_formulas(number: int) -> str:
-    run = _take(number)
-    circuit = run.reader.finish()
-    formulas = zip(describe(circuit), possible(circuit, run.budget), strict=True)
-    return json.dumps([formula if can_hold else None for formula, can_hold in formulas], ensure_ascii=False)
+def _results(solver: Solver, request: Request, roots: np.ndarray) -> tuple[list[float], str]:
+    columns, texts = [], {}
+    for position, computation in enumerate(request.computations):
+        questions = Questions(roots, _conditions(computation, roots))
+        if computation.kind == "lineage":
+            texts[position] = solver.formulas(questions)
+        else:
+            columns += solver.numbers(computation, questions)
+    numbers = np.stack(columns, axis=1).astype(np.float64, copy=False).ravel().tolist() if columns else []
+    return numbers, json.dumps(texts, ensure_ascii=False)
+
+
+def _conditions(computation: Computation, roots: np.ndarray) -> np.ndarray:
+    if computation.own is not None:
+        return roots + computation.own
+    return np.full_like(roots, NO_CONDITION if computation.shared is None else computation.shared)
 
 
 def _start() -> int:
@@ -66,7 +100,5 @@ def _start() -> int:
 
 def _take(number: int) -> _Run:
     if number not in _runs:
-        raise InvalidArgument(
-            f"inference {number} is not running", hint="Use prob() instead of prdb's inner functions."
-        )
+        raise InvalidArgument(f"inference {number} is not running", hint="Use the markers, not prdb.solve.")
     return _runs.pop(number)

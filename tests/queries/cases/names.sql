@@ -155,6 +155,7 @@ FROM r, ROWS FROM (unnest(ARRAY[id]), generate_series(1, 2)) t (x, y), jsonb_eac
 -- # a function with a column definition list
 SELECT x, prob() FROM r, jsonb_to_record(jsonb_build_object('x', q)) AS t (x int);
 
--- # a subquery's own column does not capture the alias of USING
+-- # a subquery's own column that could capture the alias of USING is refused
 SELECT id, prob() FROM r FULL JOIN "My Schema".r t USING (id) AS merged
-WHERE NOT EXISTS (SELECT FROM r other WHERE other.id = merged.id + 1);
+WHERE NOT EXISTS (SELECT FROM r other WHERE id = merged.id + 1);
+-- error: 0A000 USING

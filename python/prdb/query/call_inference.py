@@ -1,0 +1,147 @@
+"""Hands the lineage of all answers to inference at once, and looks each answer's results up by its number.
+
+The roots are the conditions that all answers share, and then for each answer its own formula and its own conditions.
+`prdb.server.request` reads what is written here.
+"""
+
+import json
+from collections.abc import Hashable
+
+from prdb.query.algebra import Block, Names, Opaque, Sql, Var, compose
+from prdb.query.lineage_route import RUNNING, batch_number, plan_lineage
+from prdb.query.markers import BOUND_METHODS, ESTIMATE_METHODS, Computation
+from prdb.query.prune_columns import prune_columns
+from prdb.query.quoting import quote_literal
+from prdb.query.request import Request
+from prdb.query.rows import Rows
+from prdb.query.wire import Wire, concatenate, joined
+
+_ARGUMENTS = {"seed": "CAST({} AS pg_catalog.int8)", "timeout": "EXTRACT(epoch FROM CAST({} AS pg_catalog.interval))"}
+_WIDTHS = {"bounds": 2, "lineage": 0}
+_POSSIBLE = Computation("possible")
+
+
+def call_inference(
+    block: Block, head: list[Var], request: Request, names: Names, wire: Wire, has_model: bool
+) -> tuple[Rows, dict[Computation, list[Var]]]:
+    """One row for each answer, with its head and the results of each computation."""
+    call = _Call(request, names, wire)
+    pieces = call.pieces(block, head)
+    batches = [call.answer_batches(), *(call.condition_batches(key) for key in request.conditions)]
+    listing = next(filter(_is_zero_only_if_impossible, request.computations), _POSSIBLE) if request.columns else None
+    computations = list(dict.fromkeys([*request.computations, *filter(None, [listing])]))
+    solved = names.alias()
+    lookups = _lookups(computations, call.answer, solved)
+    results = {computation: [names.var() for _ in found] for computation, found in lookups.items()}
+    collected = f"SELECT prdb.collect(batch) FROM ({' UNION ALL '.join(batches)}) AS {names.alias()}(batch)"
+    columns = ", ".join([*map(str, head), *(lookup for found in lookups.values() for lookup in found)])
+    query = (
+        f"(WITH {call.table} AS MATERIALIZED ({pieces}),"
+        f" {solved} AS MATERIALIZED (SELECT * FROM prdb.solve(({collected}), {call.describe(computations, has_model)}))"
+        f" SELECT {columns} FROM {call.table} WHERE {call.is_first} OFFSET 0)"
+    )
+    rows = Rows(names)
+    rows.add(Sql(query), [*head, *(column for found in results.values() for column in found)])
+    if listing:
+        rows.where(compose("{} > '0'", results[listing][0]))
+    return rows, results
+
+
+def _is_zero_only_if_impossible(computation: Computation) -> bool:
+    approximate = computation.arguments or computation.method in (*BOUND_METHODS, *ESTIMATE_METHODS)
+    return computation.kind == "prob" and not approximate and computation.given is None
+
+
+def _lookups(computations: list[Computation], answer: Var, solved: str) -> dict[Computation, list[str]]:
+    """The numbers are one array, answer after answer. The texts are a JSON array for each lineage()."""
+    stride = sum(_WIDTHS.get(computation.kind, 1) for computation in computations)
+    lookups, offset = {}, 1
+    for position, computation in enumerate(computations):
+        width = _WIDTHS.get(computation.kind, 1)
+        numbers = [f"(SELECT numbers FROM {solved})[{answer} * {stride} + {offset + n}]" for n in range(width)]
+        lookups[computation] = numbers or [f"(SELECT texts -> '{position}' FROM {solved}) ->> {answer}"]
+        offset += width
+    return lookups
+
+
+class _Call:
+    def __init__(self, request: Request, names: Names, wire: Wire) -> None:
+        self._request, self._names, self._wire = request, names, wire
+        self.table = names.alias()
+        self.answer, self.is_first, self._batch, self._piece = (names.var() for _ in range(4))
+        own = [key for key, block in request.conditions.items() if not block.inputs.isdisjoint(request.columns)]
+        self._own = {key: position + 1 for position, key in enumerate(own)}
+        self._shared = {key: n for n, key in enumerate(key for key in request.conditions if key not in own)}
+
+    def pieces(self, block: Block, head: list[Var]) -> str:
+        """The pieces of lineage, with their answers numbered from 0."""
+        rows, piece = plan_lineage(block, head, self._names, self._wire)
+        select = rows.select({variable: variable for variable in head} | {self._piece: piece})
+        if not self._request.columns:
+            select += f" UNION ALL SELECT {concatenate(b'F')}"  # a Boolean query always has its answer
+        rows = Rows(self._names)
+        rows.add(Sql(f"({select})"), [*head, self._piece])
+        window = f"({'ORDER BY ' * bool(head)}{', '.join(map(str, head))} {RUNNING})"
+        rows.window(
+            {
+                self.answer: Sql(f"(pg_catalog.dense_rank() OVER {window})::pg_catalog.int4 - 1"),
+                self.is_first: Sql(f"pg_catalog.rank() OVER {window} = pg_catalog.row_number() OVER {window}"),
+                self._batch: batch_number(self._piece, window),
+            }
+        )
+        return rows.select()
+
+    def answer_batches(self) -> str:
+        return (
+            f"SELECT {self._framed(self._root(self.answer, 0), self._piece)} FROM {self.table} GROUP BY {self._batch}"
+        )
+
+    def condition_batches(self, key: Hashable) -> str:
+        block, head = self._request.conditions[key], []
+        if key in self._own:
+            head = [self._names.var()]
+            values = ", ".join(map(str, [self.answer, *self._request.columns.values()]))
+            answers = Sql(f"(SELECT {values} FROM {self.table} WHERE {self.is_first})")
+            block = Block([Opaque(answers, [*head, *self._request.columns])]) + block
+        rows, piece = plan_lineage(prune_columns(block, head), head, self._names, self._wire)
+        batch, framed = self._names.var(), self._names.var()
+        rows.window({batch: batch_number(piece, f"({RUNNING})")})
+        root = self._root(head[0], self._own[key]) if head else Sql(str(self._shared[key]))
+        rows.group([batch], (), {framed: self._framed(root, piece)})
+        return rows.select({framed: framed})
+
+    def describe(self, computations: list[Computation], has_model: bool) -> str:
+        """The request as jsonb. Tables and arguments stay SQL, so that a view follows renames and a plan parameters."""
+        arguments = list(self._request.arguments)
+        fixed = {
+            "model": has_model,
+            "shared": len(self._shared),
+            "stride": 1 + len(self._own),
+            "slots": [{"column": column, "keyed": bool(table.primary_key)} for table, column in self._wire.slots],
+            "computations": [
+                {
+                    "kind": computation.kind,
+                    "method": computation.method,
+                    "shared": self._shared.get(computation.given_key),
+                    "own": self._own.get(computation.given_key),
+                    "arguments": {name: arguments.index((computation, name)) for name in computation.arguments},
+                }
+                for computation in computations
+            ],
+        }
+        tables = ", ".join(table.regclass for table, _ in self._wire.slots)
+        values = ", ".join(
+            f"pg_catalog.to_jsonb({_ARGUMENTS.get(name, 'CAST({} AS pg_catalog.float8)').format(value)})"
+            for (_, name), value in self._request.arguments.items()
+        )
+        return (
+            f"pg_catalog.jsonb_build_array({quote_literal(json.dumps(fixed))}::pg_catalog.jsonb,"
+            f" ARRAY[{tables}]::pg_catalog.oid[], ARRAY[{values}]::pg_catalog.jsonb[])"
+        )
+
+    def _root(self, answer: Var, offset: int) -> Sql:
+        return compose(f"{{}} * {1 + len(self._own)} + {len(self._shared) + offset}", answer)
+
+    @staticmethod
+    def _framed(root: Sql, piece: Var) -> Sql:
+        return joined(concatenate(compose("pg_catalog.int4send({})", root), piece, b")"))

@@ -1,0 +1,122 @@
+"""Picks the inference that each marker and method stands for.
+
+Each is imported where it is first needed, since a small query on a new connection must stay cheap.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import plpy
+
+from prdb.errors import InvalidArgument, LimitExceeded
+from prdb.inference import exact
+from prdb.inference.budget import Budget
+from prdb.inference.kernels import Reals
+from prdb.inference.model import NO_CONDITION, Model, Questions
+from prdb.server.labels import Labels
+from prdb.server.request import Computation, Request
+
+_EXACT_ERROR = 1e-9
+
+
+class Solver:
+    def __init__(self, model: Model, budget: Budget, request: Request) -> None:
+        self._model, self._budget, self._request = model, budget, request
+
+    def numbers(self, computation: Computation, questions: Questions) -> list[Reals]:
+        task = (self._model, questions, self._budget)
+        if computation.kind == "possible":
+            return [self._possible(questions).astype(np.float64)]
+        if computation.kind == "bounds":
+            return list(self._bounds(computation, questions))
+        if computation.kind == "prob":
+            return [self._probabilities(computation, questions)]
+        from prdb.inference import worlds
+
+        if computation.kind == "most_likely":
+            return [worlds.most_likely(*task, self._labels.slot_names).astype(np.float64)]
+        if computation.kind == "sampled":
+            return [worlds.sampled(*task, self._labels.slot_names, computation.seed).astype(np.float64)]
+        raise InvalidArgument(f'unknown computation "{computation.kind}"')
+
+    def formulas(self, questions: Questions) -> list[str]:
+        from prdb.inference.describe import describe
+
+        wanted = np.unique(np.concatenate(questions))
+        wanted = wanted[wanted != NO_CONDITION].tolist()
+        texts = dict(zip(wanted, describe(self._model.circuit, wanted, self._labels.of), strict=True))
+        rows = zip(questions.roots.tolist(), questions.given.tolist(), self._possible(questions), strict=True)
+        return [
+            (texts[root] if can_hold else "FALSE") + ("" if given == NO_CONDITION else f" GIVEN {texts[given]}")
+            for root, given, can_hold in rows
+        ]
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._request)
+
+    def _is_plain(self, questions: Questions) -> bool:
+        """Independent variables, and every root an answer."""
+        return not self._request.has_model and len(questions.roots) == self._model.circuit.root_count
+
+    def _possible(self, questions: Questions) -> np.ndarray:
+        if self._is_plain(questions):
+            return exact.possible(self._model.circuit, self._budget)
+        from prdb.inference import posterior
+
+        return posterior.possible(self._model, questions, self._budget)
+
+    def _exact(self, questions: Questions) -> Reals:
+        if self._is_plain(questions):
+            return exact.probabilities(self._model.circuit, self._budget)
+        from prdb.inference import posterior
+
+        return posterior.probabilities(self._model, questions, self._budget)
+
+    def _probabilities(self, computation: Computation, questions: Questions) -> Reals:
+        if computation.method in ("bp", "gibbs"):
+            return self._estimates(computation, questions)
+        has_error = computation.rel_error is not None or computation.abs_error is not None
+        if computation.method == "ground" or not (has_error or computation.method):
+            return self._exact(questions)
+        lower, upper = self._bounds(computation, questions)
+        return _within_error(computation, lower, upper)
+
+    def _bounds(self, computation: Computation, questions: Questions) -> tuple[Reals, Reals]:
+        if computation.method == "ground":
+            value = self._exact(questions)
+            return value * (1 - _EXACT_ERROR), np.minimum(value * (1 + _EXACT_ERROR), 1)
+        from prdb.inference.approximate import mini_bucket
+        from prdb.inference.approximate.goal import Goal
+
+        goal = Goal(computation.rel_error, computation.abs_error, computation.timeout)
+        return mini_bucket.bounds(self._model, questions, self._budget, goal)
+
+    def _estimates(self, computation: Computation, questions: Questions) -> Reals:
+        from prdb.inference.approximate import belief, gibbs
+
+        task = (self._model, questions, self._budget)
+        found = belief.estimates(*task) if computation.method == "bp" else gibbs.estimates(*task, computation.seed)
+        if not found.converged:
+            plpy.warning(
+                f'method "{computation.method}" has not converged',
+                detail=found.diagnosis,
+                hint="Raise prdb.work_budget, or use prob_bounds() for bounds that are certain.",
+            )
+        return found.values
+
+
+def _within_error(computation: Computation, lower: Reals, upper: Reals) -> Reals:
+    """The harmonic mean of the bounds has the least relative error, and their middle the least absolute one."""
+    gap, total = upper - lower, upper + lower
+    rel_error = computation.rel_error or (0 if computation.abs_error else _EXACT_ERROR)
+    relative = gap <= rel_error * total
+    missed = np.flatnonzero(~relative & (gap > 2 * (computation.abs_error or 0)))
+    if len(missed):
+        raise LimitExceeded(
+            "the query is too hard to answer to this error within its work budget",
+            detail=f"An answer has a probability between {lower[missed[0]]:.17g} and {upper[missed[0]]:.17g}.",
+            hint="Allow a greater error, use prob_bounds(), or raise prdb.work_budget.",
+        )
+    harmonic = lower * np.divide(2 * upper, total, out=np.zeros_like(total), where=total > 0)
+    return np.where(relative, harmonic, total / 2)
