@@ -81,8 +81,8 @@ class LineagePlanner(Planner):
             return TRUE
         text, size, stored = self.names.var(), self.names.var(), cell.stored
         values = f"SELECT {domain} WHERE pg_catalog.num_nulls({stored}) = 1 OFFSET 0"
-        each = f"SELECT pg_catalog.unnest(d) AS {text}, pg_catalog.cardinality(d) AS {size} FROM ({values}) AS prdb_cell(d)"
-        self.rows.join(each, [text, size], [], outer=True, lateral=True)
+        each = f"pg_catalog.unnest(d) AS {text}, pg_catalog.cardinality(d) AS {size}"
+        self.rows.join(f"SELECT {each} FROM ({values}) AS prdb_cell(d)", [text, size], [], outer=True, lateral=True)
         column = cell.relation.attribute(cell.column)
         self.rows.compute(
             cell.value, Sql(f"COALESCE({stored}, CAST({text} AS {column.declared_type}))", (stored, text))

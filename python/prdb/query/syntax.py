@@ -47,7 +47,7 @@ def _print_not_matched(_printer: Any, _node: Node, output: Any) -> None:
     output.write("NOT MATCHED")  # PostgreSQL 15 and 16 do not know the BY TARGET that pglast adds
 
 
-dml.MergeMatchKindPrinter.MERGE_WHEN_NOT_MATCHED_BY_TARGET = _print_not_matched  # type: ignore[attr-defined]
+dml.MergeMatchKindPrinter.MERGE_WHEN_NOT_MATCHED_BY_TARGET = _print_not_matched  # type: ignore[method-assign, assignment]
 
 
 def parse(text: str) -> Node:

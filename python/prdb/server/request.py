@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prdb.errors import InvalidArgument
 
@@ -58,7 +58,7 @@ def read_request(text: str) -> Request:
         raise InvalidArgument("malformed request for inference", hint="Use the markers, not prdb.solve.") from None
 
 
-def _checked(name: str, value: float | str) -> float:
+def _checked(name: str, value: float | str) -> Any:
     if name == "seed":
         return int(value)
     least, greatest, closed = _RANGES.get(name, (0, float("inf"), True))
