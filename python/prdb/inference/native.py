@@ -7,6 +7,8 @@ This leans on numba's compiler classes, so it is tied to the minor version that 
 
 import ctypes
 import hashlib
+import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -22,6 +24,8 @@ from numba.core.typed_passes import NopythonTypeInference
 
 from prdb.inference.kernels import ROLES, Bytes, Ints, Longs, Meter, Poll, ReadOnlyBytes, Reals, Role
 
+# Kernels and their constants are imported by name, at the top of a module.
+_IMPORT = re.compile(rb"^from (prdb\.inference[\w.]*) import", re.MULTILINE)
 _PollPointer = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 _PLAIN_TYPES = {
@@ -144,7 +148,7 @@ def _dispatcher(function: Any) -> _AnnotatedDispatcher:
     role = ROLES[function]
     twin = FunctionType(function.__code__, dict(function.__globals__))
     # numba checks only a function's own file for changes. With this name, a change to any callee misses the cache.
-    twin.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    twin.__qualname__ = f"{function.__name__}_{_source_digest(function.__module__)}"
     options = {
         "nopython": True,
         "error_model": "numpy",
@@ -157,6 +161,7 @@ def _dispatcher(function: Any) -> _AnnotatedDispatcher:
     dispatcher.original = function
     if role is Role.ENTRY:
         dispatcher.enable_caching()
+        dispatcher._cache._cache_file._source_stamp = None  # The name says more than the file's date.
     return dispatcher
 
 
@@ -171,6 +176,14 @@ def _numba_type(annotation: Any) -> Any:
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """Of a module, this one, and all of the package that they import."""
+    sources: dict[str, bytes] = {}
+    pending = [module, __name__]
+    while pending:
+        name = pending.pop()
+        path = getattr(sys.modules.get(name), "__file__", None)
+        if path and name not in sources:
+            sources[name] = Path(path).read_bytes()
+            pending += [imported.decode() for imported in _IMPORT.findall(sources[name])]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:12]
