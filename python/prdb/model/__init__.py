@@ -1,0 +1,1 @@
+"""Models as users write them: functions, files and statements. Nothing here touches the database."""
