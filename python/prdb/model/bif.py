@@ -93,6 +93,8 @@ def parse(text: str, source: str) -> Network:
 def _name(scanner: Scanner, wanted: str) -> str:
     if scanner.token in _MARKS:
         raise scanner.unexpected(wanted)
+    if "\0" in scanner.token:
+        raise scanner.error("a name holds a NUL character")
     token = scanner.take()
     return token[1:-1] if token[0] == token[-1] and token[0] in "'\"" else token
 
@@ -266,14 +268,17 @@ def parse_evidence(text: str, source: str, network: Network) -> Evidence:
     scanner = Scanner(text, source, GRAMMAR)
     numbers = {variable.name: number for number, variable in enumerate(network.variables)}
     evidence: Evidence = {}
-    while scanner.token:
+    while scanner.token or not evidence:  # an empty file is likelier a failed export than meant
         start = scanner.position
         name = _name(scanner, "a variable's name")
+        if name not in numbers and scanner.text.startswith(name, start) and "=" in name:  # names may hold "=" too
+            name = name.partition("=")[0]
+            scanner.jump(start + len(name))
         if name not in numbers:
             hint = "Evidence for a BIF file is lines such as: smoker = yes"
             raise scanner.error(f"there is no variable {shown(name)}", start, kind=InvalidArgument, hint=hint)
-        if not scanner.accept("="):
-            scanner.accept(",")
+        if scanner.token.startswith(("=", ",")):
+            scanner.jump(scanner.position + 1)
         value, values = _name(scanner, f"the value of {shown(name)}"), network.variables[numbers[name]].values
         if value not in values:
             cause, hint = f"variable {shown(name)} has no value {shown(value)}", f"It has {_listed(values[:20])}."
