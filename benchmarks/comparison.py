@@ -46,7 +46,7 @@ class Comparison:
     def tables(self) -> list[Table]:
         if self.mean_limit and self.ratios:
             mean = ratio_at_most(statistics.geometric_mean(self.ratios), self.mean_limit)
-            self.ours.notes.append(f"Geometric mean of prdb / plain over {len(self.ratios)} queries: {mean}.")
+            self.ours.notes.append(f"Geometric mean of prdb / plain over these queries: {mean}.")
         return [self.ours, self.theirs]
 
     def _compare(self, query: Query, peer: ProvSQL | None) -> None:
