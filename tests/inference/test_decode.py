@@ -16,6 +16,11 @@ EVERY_TOKEN = piece(0, all_of(Row(1, 0.5), Row(2, 0.25)), negation(any_of(A, Fal
 ROOT = b"\0\0\0\0"
 
 
+def text_of(circuit):
+    (text,) = describe(circuit, [0], lambda row: row.key[len(record("")) :].decode())
+    return text
+
+
 def test_no_lineage_has_no_roots():
     assert probabilities(read(b""), budget()).tolist() == []
 
@@ -97,7 +102,7 @@ def test_damaged_lineage_is_refused_or_gives_probabilities():
 def test_the_deepest_nesting_is_solved_and_described():
     circuit = read(ROOT + (b"&" + encode(A) + b"|" + encode(B)) * 500 + b")" * 1001)
     assert probabilities(circuit, budget())[0] == pytest.approx(0.1)
-    assert describe(circuit)[0].startswith("a AND (")
+    assert text_of(circuit).startswith("a AND (")
 
 
 @pytest.mark.parametrize(
@@ -115,4 +120,4 @@ def test_the_deepest_nesting_is_solved_and_described():
     ],
 )
 def test_describe(formula, text):
-    assert describe(circuit_of(formula)) == [text]
+    assert text_of(circuit_of(formula)) == text
