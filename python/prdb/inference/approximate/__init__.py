@@ -1,0 +1,1 @@
+"""Bounds and estimates for models that are too wide to be exact."""
