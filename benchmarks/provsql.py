@@ -127,7 +127,10 @@ class ProvSQL:
         return min([first, *later], key=lambda outcome: outcome.seconds), answers
 
     def best_settings(self, query: Query) -> Settings:
-        return self.tune(query.name, query.provsql(""), lambda *trial: self.run(query, *trial, is_new=True)[0])
+        def trial(settings: Settings, timeout: float) -> Outcome:
+            return self.run(query, settings, timeout, is_new=True)[0]
+
+        return self.tune(query.name, query.provsql(""), trial)
 
     def tune(self, name: str, identity: str, trial: Trial) -> Settings:
         """Searches once; later runs find the result in a table, under the identity."""
