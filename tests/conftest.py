@@ -13,6 +13,7 @@ from psycopg.conninfo import make_conninfo
 from pytest_postgresql import factories
 from pytest_postgresql.janitor import DatabaseJanitor
 
+from prdb.cli import library, sources
 from prdb.cli.cluster import SUPERUSER
 from tests.private_server import PrivateServer
 
@@ -47,8 +48,6 @@ def server(pytestconfig):
     with tempfile.TemporaryDirectory(prefix="prdb-test-") as folder:
         server = PrivateServer(Path(folder), pytestconfig.getoption("pg_config"))
         server.install()
-        if pytestconfig.getoption("compile_kernels"):
-            server.compile_kernels()
         address = server.start(shared_buffers="128MB", work_mem="4MB", max_wal_size="1GB")
         pytestconfig.option.postgresql_host = str(address.socket_folder)
         pytestconfig.option.postgresql_port = address.port
@@ -56,6 +55,16 @@ def server(pytestconfig):
             yield server
         finally:
             server.cluster.stop("immediate")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels(pytestconfig, request):
+    """One compilation serves the server, the tests that call kernels themselves, and those that install prdb."""
+    if pytestconfig.getoption("compile_kernels"):
+        server = request.getfixturevalue("server")
+        os.environ.setdefault("PRDB_KERNEL_CACHE", str(server.shared / "kernel-cache"))
+        server.compile_kernels()
+        library.copy_kernels(server.library / "prdb", sources.PACKAGE)
 
 
 @pytest.fixture(scope="session")

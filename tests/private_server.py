@@ -101,15 +101,7 @@ class PrivateServer:
             if not target.exists():
                 with files.staged(target) as folder:
                     library.copy_modules(modules, sources.PACKAGE, folder)
-                    self._inherit_compiled_kernels(folder)
+                    for earlier in sorted(target.parent.glob("[!.]*"), key=os.path.getmtime)[-3:]:
+                        library.copy_kernels(earlier, folder)
                     library.share_kernel_cache(folder, self.account)
         return target
-
-    def _inherit_compiled_kernels(self, folder):
-        """A compiled kernel's name holds a digest of its sources, so earlier copies' are safe to reuse."""
-        for earlier in sorted((self.shared / "kernels").iterdir(), key=os.path.getmtime)[-8:]:
-            for compiled in earlier.rglob("*.nb[ic]") if earlier != folder else ():
-                link = folder / compiled.relative_to(earlier)
-                if link.parent.parent.is_dir() and not link.exists():
-                    link.parent.mkdir(exist_ok=True)
-                    link.hardlink_to(compiled)

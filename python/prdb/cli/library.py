@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,7 @@ from prdb.cli.accounts import Account, run
 from prdb.cli.console import step
 from prdb.cli.postgres import Postgres
 
+_MOST_COMPILERS = 4
 _KERNEL_STAMP = "prdb/kernels-compiled"
 _COMPILE_KERNELS = """\
 import sys
@@ -23,7 +25,7 @@ sys.path.insert(0, sys.argv[1])
 from prdb import runtime
 runtime.activate(sys.argv[1])
 from prdb.inference import warm_up
-warm_up.compile_kernels()
+warm_up.compile_kernels(int(sys.argv[2]), int(sys.argv[3]))
 """
 
 
@@ -66,7 +68,7 @@ def ensure_packages(postgres: Postgres, target: Path) -> None:
 
 
 def ensure_package(postgres: Postgres, account: Account) -> None:
-    """Install prdb's own modules, unless they are there. Their kernels go with the copy that they replace."""
+    """Install prdb's own modules, unless they are there. They keep the kernels that have not changed."""
     target = location(postgres) / "prdb"
     modules = sources.server_files()
     wanted = f"{sources.fingerprint(modules)} {account.name} {postgres.python_version()}\n"
@@ -75,6 +77,7 @@ def ensure_package(postgres: Postgres, account: Account) -> None:
     with _kernel_lock(postgres), files.staged(target) as folder:
         copy_modules(modules, sources.PACKAGE, folder)
         compile_byte_code(postgres, folder)
+        copy_kernels(target, folder)
         share_kernel_cache(folder, account)
         (folder / "fingerprint").write_text(wanted, encoding="utf-8")
 
@@ -91,14 +94,34 @@ def ensure_kernels(postgres: Postgres, account: Account) -> None:
     with _kernel_lock(postgres):
         if has_kernels(postgres):
             return
-        with step("Compiling the inference kernels (once)"):
+        package, cache = library / "prdb", os.environ.get("PRDB_KERNEL_CACHE")
+        if cache:
+            copy_kernels(Path(cache), package)
+
+        def compile_share(share: int) -> None:
             run(
-                [postgres.python(), "-I", "-c", _COMPILE_KERNELS, library],
+                [postgres.python(), "-I", "-c", _COMPILE_KERNELS, library, str(share), str(shares)],
                 failure=f'could not compile the inference kernels as "{account.name}"',
                 hint=f'That account must be able to read "{library}" and to run "{postgres.python()}".',
                 **account.process_options(postgres.environment()),
             )
+
+        shares = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)
+        with step("Compiling the inference kernels (once)"), ThreadPoolExecutor(shares) as pool:
+            list(pool.map(compile_share, range(shares)))
+        if cache:
+            copy_kernels(package, Path(cache))
         (library / _KERNEL_STAMP).touch()
+
+
+def copy_kernels(source: Path, target: Path) -> None:
+    """A compiled kernel's name holds a digest of its sources, so one from another copy of prdb is safe to reuse."""
+    for folder, _, names in os.walk(source, followlinks=True):
+        copies = target / Path(folder).relative_to(source)
+        for name in names:
+            if name.endswith((".nbi", ".nbc")) and not (copies / name).exists():
+                with files.staged(copies / name) as copy:
+                    shutil.copyfile(Path(folder, name), copy)
 
 
 def _kernel_lock(postgres: Postgres) -> AbstractContextManager[None]:

@@ -8,10 +8,10 @@ from prdb.inference import native
 from prdb.inference.kernels import ROLES, Role
 
 
-def compile_kernels() -> None:
-    """Fill numba's cache, beside the source. Quick if it is full already."""
+def compile_kernels(share: int = 0, shares: int = 1) -> None:
+    """Fill numba's cache, beside the source, with one of some shares of the entries. Quick if it is full already."""
     for module in pkgutil.walk_packages(prdb.inference.__path__, "prdb.inference."):
         importlib.import_module(module.name)
-    for function, role in ROLES.items():
-        if role is Role.ENTRY:
-            native.load(function)
+    entries = [function for function, role in ROLES.items() if role is Role.ENTRY]
+    for function in entries[share::shares]:
+        native.load(function)
