@@ -108,7 +108,7 @@ def settings(postgres: Postgres) -> dict[str, str]:
         "session_preload_libraries": hook.NAME if hook.path(postgres).exists() else "",
         "shared_buffers": f"{min(megabytes // 8, 4096)}MB",
         "effective_cache_size": f"{megabytes // 2}MB",
-        "work_mem": f"{max(4, min(megabytes // 128, 256))}MB",
+        "work_mem": f"{max(4, min(megabytes // 128, 64))}MB",
         "maintenance_work_mem": f"{max(64, min(megabytes // 32, 1024))}MB",
         "max_wal_size": "4GB",
         "random_page_cost": "1.1",
