@@ -16,19 +16,33 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.has_marker(oid) IS 'Internal: whether a view or materialized view calls a marker.';
 
-CREATE OR REPLACE FUNCTION prdb.view_search_path(relation oid) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    -- PostgreSQL prints USING, IS DISTINCT FROM and NULLIF without their operator, so that must be on the path.
+CREATE OR REPLACE FUNCTION prdb.objects_under(relation oid) RETURNS TABLE (catalogue oid, object oid)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE used(catalogue, object) AS (
         SELECT 'pg_class'::regclass::oid, relation
         UNION
-        SELECT use.refclassid, use.refobjid FROM used
-        JOIN pg_rewrite AS rule ON used.catalogue = 'pg_class'::regclass AND rule.ev_class = used.object
-        JOIN pg_depend AS use ON use.classid = 'pg_rewrite'::regclass AND use.objid = rule.oid
-        WHERE rule.rulename = '_RETURN')
-    SELECT concat_ws(', ', 'pg_catalog', string_agg(DISTINCT oprnamespace::regnamespace::text, ', '))
-    FROM used JOIN pg_operator ON used.catalogue = 'pg_operator'::regclass AND pg_operator.oid = used.object
-$$;
+        SELECT next.* FROM used, LATERAL (
+            SELECT use.refclassid, use.refobjid FROM pg_rewrite AS rule
+            JOIN pg_depend AS use ON use.classid = 'pg_rewrite'::regclass AND use.objid = rule.oid
+            WHERE used.catalogue = 'pg_class'::regclass AND rule.ev_class = used.object AND rule.rulename = '_RETURN'
+                AND (used.object = relation OR (SELECT relkind FROM pg_class WHERE oid = used.object) = 'v')
+            OFFSET 0) AS next)
+    TABLE used;
+END $$;
+COMMENT ON FUNCTION prdb.objects_under(oid) IS 'Internal: a view and all that it uses, through any depth of views.';
+
+CREATE OR REPLACE FUNCTION prdb.view_search_path(relation oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    -- PostgreSQL prints USING, IS DISTINCT FROM and NULLIF without their operator, so that must be on the path.
+    RETURN (
+        SELECT concat_ws(', ', 'pg_catalog',
+            string_agg(DISTINCT (SELECT oprnamespace::regnamespace::text FROM pg_operator WHERE oid = object), ', '))
+        FROM prdb.objects_under(relation) WHERE catalogue = 'pg_operator'::regclass);
+END $$;
 COMMENT ON FUNCTION prdb.view_search_path(oid) IS 'Internal: the schemas of the operators that a view uses.';
 
 CREATE OR REPLACE FUNCTION prdb.source_in(definition text) RETURNS text

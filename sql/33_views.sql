@@ -1,15 +1,19 @@
 -- Making marker views, and baking them: replacing a view's query by the plan that its source compiles to now.
 
+CREATE OR REPLACE FUNCTION prdb.quoted_name(name text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(quote_ident(part), '.') FROM unnest(parse_ident(name)) AS part
+$$;
+COMMENT ON FUNCTION prdb.quoted_name(text) IS 'Internal: a name as SQL reads it, perhaps with a schema, quoted afresh.';
+
 CREATE OR REPLACE FUNCTION prdb.create_view(name text, query text, replace boolean DEFAULT false) RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
-    quoted_name text;
+    quoted_name text := prdb.quoted_name(name);
 BEGIN
     IF pg_catalog.num_nulls(name, query, replace) > 0 THEN
         RAISE EXCEPTION 'the arguments of create_view must not be null' USING ERRCODE = 'null_value_not_allowed';
     END IF;
-    SELECT pg_catalog.string_agg(pg_catalog.quote_ident(part), '.') INTO quoted_name
-    FROM pg_catalog.unnest(pg_catalog.parse_ident(name)) AS part;
     EXECUTE pg_catalog.format(
         'CREATE %s VIEW %s AS %s', CASE WHEN replace THEN 'OR REPLACE' END, quoted_name,
         prdb.or_raise(prdb.python_compile(query, '{}', keep_source => true, only_select => true)));
@@ -42,6 +46,7 @@ DECLARE
     names text := prdb.column_list(baked, '%s');
     typed_names text := prdb.column_list(baked, '%s %s');
     source text;
+    plan text;
     definition text;
     failure text;
     detail text;
@@ -50,9 +55,11 @@ BEGIN
     PERFORM set_config('search_path', prdb.view_search_path(baked) || ', pg_temp', true);
     source := prdb.view_source(baked);
     BEGIN
-        definition := prdb.view_text(source, pg_catalog.format('(%s)', prdb.rewrite(source)), names);
+        plan := prdb.rewrite(source);
         IF is_temporary THEN
             definition := prdb.view_text(source, pg_catalog.format('prdb.current_answers(%L)', baked::oid), typed_names);
+        ELSE
+            definition := prdb.view_text(source, pg_catalog.format('(%s)', prdb.with_owners_rights(baked, plan)), names);
         END IF;
         EXECUTE prdb.view_rule(draft, definition);
     EXCEPTION

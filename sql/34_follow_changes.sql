@@ -1,6 +1,6 @@
 -- Baking views again when something changes that their plans may rely on.
 
-CREATE OR REPLACE FUNCTION prdb.dependent_views(relations oid[], functions oid[]) RETURNS SETOF regclass
+CREATE OR REPLACE FUNCTION prdb.views_over(relations oid[], functions oid[]) RETURNS SETOF regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 BEGIN
@@ -25,22 +25,27 @@ BEGIN
     )
     SELECT pg_class.oid::regclass
     FROM affected JOIN pg_class ON affected.catalogue = 'pg_class'::regclass AND pg_class.oid = affected.object
-    WHERE CASE WHEN relkind = 'v' AND relpersistence <> 't' THEN prdb.has_marker(pg_class.oid) END
+    WHERE relkind = 'v' AND relpersistence <> 't'
     ORDER BY pg_class.oid DESC;  -- outer views tend to be newer, and readers lock them first
 END $$;
-COMMENT ON FUNCTION prdb.dependent_views(oid[], oid[]) IS
-    'Internal: the baked views that use these relations, their partitions or parents, or these functions, at any depth.';
+COMMENT ON FUNCTION prdb.views_over(oid[], oid[]) IS
+    'Internal: the lasting views that use these relations, their partitions or parents, or these functions, at any depth.';
 
 CREATE OR REPLACE FUNCTION prdb.bake_dependents(relations oid[], functions oid[], done oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    views regclass[] := ARRAY(SELECT prdb.views_over(relations, functions));
 BEGIN
-    PERFORM prdb.bake_view(baked, false) FROM prdb.dependent_views(relations, functions) AS baked
-    WHERE baked <> ALL (coalesce(done, '{}'));
+    IF views <> '{}' THEN
+        PERFORM prdb.follow_observations(views);
+        PERFORM prdb.bake_view(baked, false) FROM unnest(views) AS baked
+        WHERE baked <> ALL (coalesce(done, '{}')) AND prdb.has_marker(baked);
+    END IF;
     -- A fixed snapshot hides newer views. Ruling those out can fail the command, so other tables are spared it.
     PERFORM prdb.require_fresh_catalogue(tbl) FROM prdb.declaration WHERE prdb.snapshot_is_fixed() AND tbl = ANY (relations);
 END $$;
 COMMENT ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) IS
-    'Internal: bakes the views that use these relations or functions, but for those that are done.';
+    'Internal: updates the observations and views that use these relations or functions, but for the views that are done.';
 REVOKE ALL ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION prdb.refresh_views(tbl regclass) RETURNS void
@@ -57,7 +62,7 @@ DECLARE
     baked regclass;
 BEGIN
     IF (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = tbl) THEN
-        FOR baked IN SELECT prdb.dependent_views(ARRAY[tbl], '{}') LOOP
+        FOR baked IN SELECT reader FROM prdb.views_over(ARRAY[tbl], '{}') AS reader WHERE prdb.has_marker(reader) LOOP
             -- No view has this option, but it asks for the strongest lock. LOCK TABLE would take the tables too.
             EXECUTE format('ALTER VIEW %s RESET (user_catalog_table)', baked);
         END LOOP;
@@ -105,7 +110,16 @@ COMMENT ON FUNCTION prdb.views_after_command() IS 'Internal: keeps marker views 
 
 CREATE OR REPLACE FUNCTION prdb.views_after_drop() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    views oid[] := ARRAY(
+        SELECT objid FROM pg_event_trigger_dropped_objects()
+        WHERE object_type = 'view' AND NOT is_temporary AND (schema_name <> 'prdb' OR object_name !~ '^draft_'));
 BEGIN
+    IF views <> '{}' THEN
+        PERFORM prdb.forget_dropped_observations(views);
+        -- A restore that cleans first drops the twins itself.
+        PERFORM prdb.drop_unused_twins() WHERE current_setting('check_function_bodies')::boolean;
+    END IF;
     -- ALTER TABLE is followed when it ends.
     IF TG_TAG = 'ALTER TABLE' OR NOT EXISTS (
         SELECT FROM pg_event_trigger_dropped_objects()
@@ -118,7 +132,8 @@ BEGIN
         SELECT relation FROM pg_locks
         WHERE pid = pg_backend_pid() AND mode IN ('ShareUpdateExclusiveLock', 'AccessExclusiveLock')), '{}', '{}');
 END $$;
-COMMENT ON FUNCTION prdb.views_after_drop() IS 'Internal: keeps marker views right after a key or a partition is dropped.';
+COMMENT ON FUNCTION prdb.views_after_drop() IS
+    'Internal: keeps marker views and observations right after a key, a partition or a view is dropped.';
 
 -- Event triggers fire in name order, and these must see what prdb_declarations_* wrote.
 DROP EVENT TRIGGER IF EXISTS prdb_views_after_command;

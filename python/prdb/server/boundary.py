@@ -25,7 +25,7 @@ def sql_errors(function: Callable[P, R]) -> Callable[P, R | None]:
         try:
             return function(*args, **kwargs)
         except (PrdbError, plpy.SPIError, MemoryError, RecursionError) as error:
-            _failures[:] = [_as_failure(error)]
+            _failures[:] = [as_failure(error)]
             return None
 
     return translated
@@ -35,7 +35,7 @@ def last_failure() -> Failure:
     return _failures.pop() if _failures else ("XX000", "no failure is recorded", None, None)
 
 
-def _as_failure(error: Exception) -> Failure:
+def as_failure(error: Exception) -> Failure:
     if isinstance(error, plpy.SPIError):
         _, detail, hint, *_ = error.spidata
         return _sqlstate(error.spidata[0]), str(error), detail, hint

@@ -1,0 +1,65 @@
+"""Puts a contradiction into words."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from prdb.errors import Contradiction
+from prdb.server.model.observations import Observation
+from prdb.server.spi import prepared
+
+MOST_NAMED = 10
+
+_OF_FACTORS = """
+SELECT fid, pg_catalog.array_agg(prdb.variable_label((rv).tbl, (rv).key, (rv).col) ORDER BY pos) AS names
+FROM prdb.factor_rv WHERE fid OPERATOR(pg_catalog.=) ANY ($1) GROUP BY fid ORDER BY fid
+"""
+_OF_KEYS = "SELECT prdb.variable_label($1, key, $2) AS name FROM pg_catalog.unnest($3) AS key"
+
+
+class Fault(NamedTuple):
+    """Factors and observations that cannot hold together, each with the names of its rows and cells."""
+
+    factors: dict[int, list[str]]
+    observations: dict[str, list[str]]
+
+    @property
+    def rows(self) -> list[str]:
+        return list(
+            dict.fromkeys(row for rows in (*self.factors.values(), *self.observations.values()) for row in rows)
+        )
+
+    @property
+    def message(self) -> str:
+        parts = [("factor", list(map(str, self.factors))), ("observation", [f'"{name}"' for name in self.observations])]
+        subject = " and ".join(f"{noun}{'s' * (len(names) > 1)} {_listed(names)}" for noun, names in parts if names)
+        alone = len(self.factors) + len(self.observations) == 1
+        return f"{subject} {'holds in no possible world' if alone else 'contradict each other'}"
+
+    def error(self) -> Contradiction:
+        facts = [f"Factor {fid} is on {_listed(rows)}." for fid, rows in islice(self.factors.items(), MOST_NAMED)]
+        facts += [
+            f'Observation "{name}" is on {_listed(rows) or "nothing uncertain"}.'
+            for name, rows in islice(self.observations.items(), MOST_NAMED)
+        ]
+        return Contradiction(
+            self.message,
+            detail=" ".join(facts),
+            hint="Change one of them, or the stored values of these rows. prdb.check_model() lists all contradictions.",
+        )
+
+
+def find_fault(fids: list[int], observations: Sequence[Observation]) -> Fault:
+    factors = {row["fid"]: row["names"] for row in prepared(_OF_FACTORS, "bigint[]").execute([fids])}
+    return Fault(factors, {observation.name: _rows_of(observation) for observation in observations})
+
+
+def _rows_of(observation: Observation) -> list[str]:
+    plan = prepared(_OF_KEYS, "regclass", "name", "text[]")
+    return [row["name"] for slot, keys in observation.keys.items() for row in plan.execute([*slot, keys])]
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > MOST_NAMED:
+        return f"{', '.join(names[:MOST_NAMED])} and others"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,67 @@
+"""From a query's lineage to the model that inference is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from prdb.errors import Contradiction
+from prdb.inference.budget import Budget
+from prdb.inference.decode import LineageReader
+from prdb.inference.kernels import Longs
+from prdb.inference.model import Inconsistent, Model
+from prdb.server.model.blame import MOST_NAMED, Fault, find_fault
+from prdb.server.model.components import Components
+from prdb.server.model.factors import FoundFactors
+from prdb.server.model.leaves import LeafWriter
+from prdb.server.model.memory import Held
+from prdb.server.model.names import NamedRows
+from prdb.server.model.observations import Observation
+from prdb.server.model.settings import FOR_LOOKUPS, settings
+from prdb.server.request import Slot
+
+
+@dataclass
+class LoadedModel:
+    model: Model
+    # In the order of the model's factors and constraints. An observation keeps only the keys that a message shows.
+    fids: Longs
+    observations: list[Observation]
+
+    def fault(self, error: Inconsistent) -> Fault:
+        return find_fault(self.fids[error.factors].tolist(), [self.observations[n] for n in sorted(error.constraints)])
+
+    def explain(self, error: Inconsistent) -> Contradiction:
+        return self.fault(error).error()
+
+
+def load_model(reader: LineageReader, slots: list[Slot], budget: Budget, whole_groups: bool) -> LoadedModel:
+    """Adds the components that the reader's leaves touch, and finishes the reader. Appends to `slots`.
+
+    With `whole_groups`, each exclusive group that is touched gets all its rows, and each cell all its values.
+    """
+    with Held(budget) as held, settings(FOR_LOOKUPS):
+        components = Components(slots, held, whole_groups=whole_groups)
+        _reach_leaves(components, NamedRows(reader))
+        components.close()
+        return assemble(reader, components, FoundFactors(components), components.observations)
+
+
+def assemble(
+    reader: LineageReader, components: Components, found: FoundFactors, observations: list[Observation]
+) -> LoadedModel:
+    # Observations come first, since it is the last mention of a leaf that sets its chance.
+    first = reader.root_count
+    for root, observation in enumerate(observations, first):
+        reader.feed(root.to_bytes(4) + observation.formula + b")")
+    constraints = np.arange(first, reader.root_count, dtype=np.int32)
+    factors = found.feed(LeafWriter(reader, components))
+    brief = [Observation(o.name, b"", {s: keys[: MOST_NAMED + 1] for s, keys in o.keys.items()}) for o in observations]
+    return LoadedModel(Model(reader.finish(), found.functions, factors, constraints), found.fids, brief)
+
+
+def _reach_leaves(components: Components, rows: NamedRows) -> None:
+    for number, slot in enumerate(list(components.slots)):
+        if components.matters(slot):
+            components.is_readable(slot)
+            for keys in rows.keys(number, slot):
+                components.reach(slot, keys)

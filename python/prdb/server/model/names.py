@@ -1,0 +1,71 @@
+"""The keys of rows, on their way out of a circuit and into one."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prdb.inference.circuit import NAME_LENGTH, NAME_RECORD, NAME_SLOT
+from prdb.inference.decode import LineageReader
+from prdb.inference.kernels import Bytes, Longs
+from prdb.inference.leaf_store import GROUP_TOKEN
+from prdb.server.request import Slot
+from prdb.server.spi import check_interrupts
+
+T = TypeVar("T")
+
+# So many keys, factors or leaves are handled at once, which bounds both memory and the wait for a cancel.
+BATCH = 1 << 15
+# A record of one bytea: the number of fields, the type and the length.
+_FIELD_HEADER = struct.Struct(">iii")
+_BYTEA = 17
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), BATCH):
+        yield items[start : start + BATCH]
+
+
+def records(texts: Iterable[str]) -> NDArray[np.object_]:
+    """Each text as `row_names.record_sql` sends it."""
+    return np.array([_FIELD_HEADER.pack(1, _BYTEA, len(text)) + text for text in map(str.encode, texts)], object)
+
+
+def text_of(record: bytes) -> str:
+    return record[_FIELD_HEADER.size :].decode()
+
+
+class NamedRows:
+    """The rows that a reader's leaves are about. A cell's row is the group of its leaves."""
+
+    def __init__(self, reader: LineageReader) -> None:
+        keys, self._names = reader._leaves.keys[: reader._leaves.used[0]], reader._leaves.names
+        self._at = ~keys[keys < 0]
+        self._slots = _unsigned(self._names, self._at + NAME_SLOT, 2)
+
+    def slots(self) -> list[int]:
+        found: list[int] = np.flatnonzero(np.bincount(self._slots)).tolist()
+        return found
+
+    def keys(self, number: int, slot: Slot) -> Iterator[list[str]]:
+        is_group = self._names[self._at] == GROUP_TOKEN
+        at = self._at[(self._slots == number) & (is_group == (slot.column is not None))]
+        for start in range(0, len(at), BATCH):
+            check_interrupts()
+            yield self._texts(at[start : start + BATCH])
+
+    def _texts(self, at: Longs) -> list[str]:
+        ends = at + NAME_RECORD + _unsigned(self._names, at + NAME_LENGTH, 4)
+        starts = np.minimum(at + NAME_RECORD + _FIELD_HEADER.size, ends)
+        span = self._names[at[0] : ends[-1]].tobytes()
+        parts = map(span.__getitem__, map(slice, (starts - at[0]).tolist(), (ends - at[0]).tolist()))
+        return b"\0".join(parts).decode(errors="replace").split("\0")
+
+
+def _unsigned(data: Bytes, at: Longs, width: int) -> Longs:
+    value = np.zeros(len(at), np.int64)
+    for offset in range(width):
+        value = value << 8 | data[at + offset]
+    return value

@@ -1,0 +1,115 @@
+-- A view reads its tables with its owner's rights, but calls functions with its reader's. So a baked view reads the
+-- model through twins of those functions: SECURITY DEFINERs that belong to the view's owner.
+--
+-- Calling a function that a view names needs no right on its schema, but naming one does. The twins live in a schema
+-- that only their owner may use, so nobody else can call them or put them in a view.
+
+CREATE OR REPLACE FUNCTION prdb.twin_schemas() RETURNS SETOF pg_catalog.pg_namespace
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM pg_namespace WHERE nspname ~ '^prdb_views_[0-9a-f]{32}$'
+$$;
+COMMENT ON FUNCTION prdb.twin_schemas IS 'Internal: the schemas through which views read the model.';
+
+CREATE OR REPLACE FUNCTION prdb.provide_twins(baked prdb.owned_table) RETURNS name
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
+DECLARE
+    owner regrole := (SELECT relowner FROM pg_class WHERE oid = baked);
+    home name;
+    others text;
+    twin record;
+BEGIN
+    -- The lock keeps prdb.drop_unused_twins away until the view is committed.
+    SELECT nspname INTO home FROM pg_namespace
+    WHERE oid IN (SELECT oid FROM prdb.twin_schemas()) AND nspowner = owner
+        AND (SELECT count(*) FROM pg_proc WHERE proname IN ('solve', 'cell_values') AND pronamespace = pg_namespace.oid) = 2
+    ORDER BY nspname LIMIT 1 FOR SHARE;
+    IF FOUND THEN
+        RETURN home;
+    END IF;
+    home := 'prdb_views_' || replace(gen_random_uuid()::text, '-', '');
+    EXECUTE format('CREATE SCHEMA %I AUTHORIZATION %s', home, owner);
+    EXECUTE format('COMMENT ON SCHEMA %I IS %L', home,
+        'Internal to prdb: lets views read the model with their owner''s rights. Grant nothing on it.');
+    -- Default privileges may have opened it.
+    SELECT string_agg(CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ') INTO others
+    FROM pg_namespace, aclexplode(nspacl) WHERE nspname = home AND grantee <> owner;
+    IF others IS NOT NULL THEN
+        EXECUTE format('REVOKE ALL ON SCHEMA %I FROM %s', home, others);
+    END IF;
+    FOR twin IN VALUES ('solve', 'bigint, jsonb', 'prdb.results', '$1, $2'),
+                       ('cell_values', 'regclass, text, name', 'text[]', '$1, $2, $3')
+    LOOP
+        EXECUTE format($sql$
+            CREATE FUNCTION %1$I.%2$I(%3$s) RETURNS %4$s LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER
+            SET search_path = pg_catalog, pg_temp AS 'BEGIN RETURN prdb.%2$I(%5$s); END';
+            COMMENT ON FUNCTION %1$I.%2$I IS 'Internal: prdb.%2$I with the rights of a view''s owner.';
+            GRANT EXECUTE ON FUNCTION %1$I.%2$I TO PUBLIC;
+            ALTER FUNCTION %1$I.%2$I DEPENDS ON EXTENSION prdb;
+            ALTER FUNCTION %1$I.%2$I OWNER TO %6$s$sql$,
+            home, twin.column1, twin.column2, twin.column3, twin.column4, owner);
+    END LOOP;
+    RETURN home;
+END $$;
+COMMENT ON FUNCTION prdb.provide_twins IS 'Internal: the schema of twins for this view''s owner, made if need be.';
+
+CREATE OR REPLACE FUNCTION prdb.reads_a_model(baked regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM prdb.objects_under(baked)
+        JOIN prdb.declaration ON catalogue = 'pg_class'::regclass AND tbl = prdb.root_of(object)
+        WHERE has_factors OR observed OR exclusive_by IS NOT NULL OR EXISTS (
+            SELECT FROM prdb.column_declaration WHERE column_declaration.tbl = declaration.tbl));
+END $$;
+COMMENT ON FUNCTION prdb.reads_a_model IS 'Internal: whether inference for a view may read more than its lineage.';
+
+CREATE OR REPLACE FUNCTION prdb.with_owners_rights(baked regclass, plan text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    call constant text := '\mprdb\.(solve|cell_values)\(';
+    home name;
+BEGIN
+    IF plan !~ call OR NOT prdb.reads_a_model(baked) OR EXISTS (
+        SELECT FROM pg_class, pg_options_to_table(reloptions)
+        WHERE oid = baked AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+    THEN
+        RETURN plan;
+    END IF;
+    home := prdb.provide_twins(baked);
+    RETURN (
+        SELECT string_agg(
+            CASE WHEN token[1] ~ '^[''"]' THEN token[1] ELSE regexp_replace(token[1], call, home || '.\1(', 'g') END,
+            '' ORDER BY place)
+        FROM regexp_matches(plan, $re$'[^']*'|"[^"]*"|[^'"]+$re$, 'g') WITH ORDINALITY AS tokens(token, place));
+END $$;
+COMMENT ON FUNCTION prdb.with_owners_rights IS 'Internal: a view''s plan, with twins for the calls that read the model.';
+
+CREATE OR REPLACE FUNCTION prdb.drop_unused_twins() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    home record;
+BEGIN
+    FOR home IN
+        SELECT oid, nspname FROM pg_namespace
+        WHERE oid IN (SELECT oid FROM prdb.twin_schemas()) AND NOT prdb.twins_are_used(oid) AND NOT prdb.snapshot_is_fixed()
+        FOR UPDATE SKIP LOCKED
+    LOOP
+        -- Again, for a view that was committed just before the lock was taken.
+        IF NOT prdb.twins_are_used(home.oid) THEN
+            EXECUTE format('DROP SCHEMA %I CASCADE', home.nspname);
+        END IF;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION prdb.drop_unused_twins IS 'Internal: drops twins that no view calls, so that their role can be dropped.';
+REVOKE ALL ON FUNCTION prdb.drop_unused_twins FROM PUBLIC;
+
+CREATE OR REPLACE FUNCTION prdb.twins_are_used(home oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM pg_depend AS member
+        LEFT JOIN pg_proc ON member.classid = 'pg_proc'::regclass AND pg_proc.oid = member.objid
+        WHERE member.refclassid = 'pg_namespace'::regclass AND member.refobjid = home
+            AND (proname IN ('solve', 'cell_values') IS NOT TRUE OR EXISTS (
+                SELECT FROM pg_depend WHERE refclassid = member.classid AND refobjid = member.objid)))
+$$;
+COMMENT ON FUNCTION prdb.twins_are_used IS 'Internal: whether dropping a schema of twins would take anything else along.';

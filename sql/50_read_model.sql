@@ -1,0 +1,62 @@
+-- Reading the stored model, with the caller's rights.
+
+CREATE OR REPLACE FUNCTION prdb.is_gate(col name) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN pg_catalog.starts_with(col::text, 'prdb_gate_');
+COMMENT ON FUNCTION prdb.is_gate IS 'Internal: whether this names a hidden variable of a row that prdb.store made.';
+
+-- The walk has three kinds of step: a variable leads to its factors, a factor to its edges, an edge to its variable.
+-- So it looks each variable and each factor up once. A row's hidden variables are looked up with its existence.
+CREATE OR REPLACE FUNCTION prdb.connected_factors(start_table oid, start_column text, start_keys text[], most_steps bigint)
+RETURNS TABLE (tbl oid, col text, keys text[], ends bytea, steps bigint)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE step(fid, pos, tbl, key, col) AS (
+        SELECT NULL::bigint, NULL::integer, start_table, unnest(start_keys) COLLATE "C", start_column COLLATE "C"
+        UNION
+        SELECT next.* FROM step, LATERAL (
+            SELECT edge.fid, NULL::integer, NULL::oid, NULL::text COLLATE "C", NULL::text COLLATE "C"
+            FROM prdb.factor_rv AS edge
+            WHERE step.fid IS NULL AND (rv).tbl = step.tbl AND (rv).key = step.key
+                AND coalesce((rv).col = step.col, step.col IS NULL AND prdb.is_gate((rv).col) IS NOT FALSE)
+            UNION ALL
+            SELECT edge.fid, edge.pos, (rv).tbl, (rv).key, (rv).col::text FROM prdb.factor_rv AS edge
+            WHERE step.tbl IS NULL AND edge.fid = step.fid
+            UNION ALL
+            SELECT NULL, NULL, step.tbl, step.key, CASE WHEN NOT prdb.is_gate(step.col::name) THEN step.col END
+            WHERE step.pos IS NOT NULL
+            OFFSET 0) AS next
+    ), edges AS (
+        SELECT CASE WHEN pos IS NOT NULL THEN tbl END AS tbl,
+            CASE WHEN pos IS NULL THEN NULL WHEN gate THEN 'prdb_gate' ELSE col END AS col,
+            array_agg(CASE WHEN gate THEN key || col ELSE key END) FILTER (WHERE pos IS NOT NULL) AS keys,
+            string_agg(int8send(fid) || int4send(pos), NULL) AS ends, count(*) AS steps
+        FROM (SELECT *, prdb.is_gate(col::name) AS gate FROM step LIMIT most_steps) AS taken GROUP BY 1, 2)
+    SELECT tbl, col COLLATE "default", keys COLLATE "default", ends, (sum(steps) OVER ())::bigint FROM edges;
+END $$;
+COMMENT ON FUNCTION prdb.connected_factors IS
+    'Internal: for each table and column, the variables of all factors that are connected to some rows or cells.';
+
+-- Names are printed for the caller's search_path, so this sets none.
+CREATE OR REPLACE FUNCTION prdb.variable_label(tbl regclass, key text, col name) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN pg_catalog.format(
+    '%s(%s)%s', tbl, pg_catalog.substr(key, 2, pg_catalog.length(key) - 2), '.' || pg_catalog.quote_ident(col));
+COMMENT ON FUNCTION prdb.variable_label IS 'Internal: a row or a cell as messages name it.';
+
+CREATE OR REPLACE FUNCTION prdb.python_check_model(tbl oid) RETURNS jsonb LANGUAGE plpython3u STABLE AS $$
+from prdb.server.model import check
+return check.check_model(tbl)
+$$;
+COMMENT ON FUNCTION prdb.python_check_model IS 'Internal: see prdb.check_model.';
+
+CREATE OR REPLACE FUNCTION prdb.check_model(tbl regclass DEFAULT NULL)
+RETURNS TABLE (problem text, factors bigint[], observations text[], rows text[]) LANGUAGE sql STABLE AS $$
+    SELECT * FROM pg_catalog.jsonb_to_recordset(prdb.or_raise(prdb.python_check_model(prdb.root_of(tbl))))
+        AS found(problem text, factors bigint[], observations text[], rows text[])
+$$;
+COMMENT ON FUNCTION prdb.check_model IS
+    'Lists the contradictions that the caller may see: in the whole model, or in the parts that touch one table.';
