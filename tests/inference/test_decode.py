@@ -4,6 +4,7 @@ import struct
 import pytest
 
 from prdb.errors import InvalidArgument, LimitExceeded
+from prdb.inference.circuit import row_of
 from prdb.inference.decode import LineageReader
 from prdb.inference.describe import describe
 from prdb.inference.exact import probabilities
@@ -49,7 +50,7 @@ def test_a_reader_tells_what_it_has_seen_and_takes_the_later_probability():
     reader = LineageReader(budget())
     reader.feed(piece(0, A) + piece(1, Row("x", 0.5, "g"), Row(7, 0.5)))
     assert reader.root_count == 2
-    assert [reader.keys(slot) for slot in (1, 2)] == [[(1, record("a"), None)], [(2, record("x"), record("g"))]]
+    assert [row_of(*reader.names, leaf) for leaf in (1, 3)] == [(1, record("a"), None), (2, record("x"), record("g"))]
     reader.feed(piece(2, Row("a", 0.25)))
     assert probabilities(reader.finish(), budget())[0] == 0.25
 

@@ -7,16 +7,15 @@ from prdb.inference import wire
 from prdb.inference.assemble import PROVISIONAL_FIRST_GATE, assemble_groups, assemble_roots
 from prdb.inference.budget import Budget
 from prdb.inference.chance import ALWAYS
-from prdb.inference.circuit import NAME_SLOT, Circuit, Gates, Leaves, Roots, Row, row_of
+from prdb.inference.circuit import Circuit, Gates, Leaves, Roots
 from prdb.inference.gate_store import GateStore, index_gates
 from prdb.inference.hashing import is_crowded
-from prdb.inference.kernels import Ints, run
-from prdb.inference.leaf_store import GROUP_COUNT, GROUP_TOKEN, LEAF_COUNT, NAME_BYTES, LeafStore, index_leaves
+from prdb.inference.kernels import Bytes, Ints, Longs, run
+from prdb.inference.leaf_store import GROUP_COUNT, LEAF_COUNT, NAME_BYTES, LeafStore, index_leaves
 
 _BYTES_PER_LITERAL = 16
 _INITIAL_LENGTH = 1024
 _MOST_ROOTS_WITHOUT_A_PIECE = 1 << 20
-_ROWS_BETWEEN_CHECKS = 10_000
 _NO_TABLE = np.zeros(0, np.int32)
 
 
@@ -60,18 +59,10 @@ class LineageReader:
     def root_count(self) -> int:
         return int(self._parser.state[wire.ROOT_COUNT])
 
-    def keys(self, slot: int) -> list[Row]:
-        """The rows of a slot that have come by key so far, each with its group if it has one."""
-        keys, names = self._leaves.keys[: self._leaves.used[LEAF_COUNT]], self._leaves.names
-        leaves = np.flatnonzero(keys < 0)
-        at = ~keys[leaves]
-        slots = names[at + NAME_SLOT].astype(np.int32) << 8 | names[at + NAME_SLOT + 1]
-        rows = []
-        for count, leaf in enumerate(leaves[(slots == slot) & (names[at] != GROUP_TOKEN)].tolist(), 1):
-            rows.append(row_of(keys, names, leaf))
-            if count % _ROWS_BETWEEN_CHECKS == 0:
-                self._budget.check_interrupts()
-        return rows
+    @property
+    def names(self) -> tuple[Longs, Bytes]:
+        """The `keys` and `names` of the leaves so far, as a circuit has them. Valid until the next `feed`."""
+        return self._leaves.keys[: self._leaves.used[LEAF_COUNT]], self._leaves.names
 
     def finish(self) -> Circuit:
         budget, state = self._budget, self._parser.state.tolist()

@@ -34,7 +34,7 @@ def terms_of(meter: Meter, work: Workspace, gates: Gates, literal: int) -> Ints:
 
 
 @inline
-def _find(parent: Ints, term: int) -> int:
+def find(parent: Ints, term: int) -> int:
     while parent[term] != term:
         parent[term] = parent[parent[term]]
         term = parent[term]
@@ -55,7 +55,7 @@ def independent_parts(meter: Meter, work: Workspace, leaves: Leaves, gates: Gate
             for literal in literals:
                 node = group_of(leaves, literal >> 1) or literal >> 1
                 if work.marks[node] >= base:
-                    one, other = _find(parent, term), _find(parent, work.marks[node] - base)
+                    one, other = find(parent, term), find(parent, work.marks[node] - base)
                     parent[max(one, other)] = min(one, other)
                 else:
                     work.marks[node] = base + term

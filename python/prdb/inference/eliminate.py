@@ -6,10 +6,10 @@ from prdb.inference.chance import NEVER, either, from_weights, no, times
 from prdb.inference.circuit import Gates, Leaves, children_of, group_of
 from prdb.inference.factor_graph import FactorGraph, add_factors, drop_impossible, number_vertices
 from prdb.inference.kernels import Ints, Meter, inline, kernel, spend
-from prdb.inference.ordering import Plan, plan_order
+from prdb.inference.ordering import SMALLEST_TABLE, SWEEP, Cliques, Plan, plan_order
 from prdb.inference.peel import ENTANGLED, Survey, index_of, peel, take_survey
 from prdb.inference.tables import CELLS, GATE, HIT, MISS, NEXT, NONE, multiply, new_factor, scope_of, table_of
-from prdb.inference.workspace import TOP, Workspace, take, take_filled
+from prdb.inference.workspace import TOP, Workspace, push, pushed_since, take, take_filled
 
 _CHEAP_CELLS_PER_VERTEX = 64  # Up to here, a second plan would cost more than it could save.
 _FEW_STATES = 32
@@ -90,12 +90,27 @@ def _eliminate(meter: Meter, work: Workspace, graph: FactorGraph, order: Ints) -
 
 
 @inline
+def _as_cliques(work: Workspace, graph: FactorGraph, count: int) -> Cliques:
+    factor, factor_count, length = graph.others[0], 0, 0
+    while factor != NONE:
+        factor, factor_count = work.ints[factor + NEXT], factor_count + 1
+    start, top = take(work, factor_count + 1), work.state[TOP]
+    factor, start[0] = graph.others[0], 0
+    for index in range(factor_count):
+        for vertex in scope_of(work, factor):
+            push(work, vertex)
+            length += 1
+        factor, start[index + 1] = work.ints[factor + NEXT], length
+    return Cliques(graph.factors.states[:count], start, pushed_since(work, top))
+
+
+@inline
 def _best_plan(meter: Meter, work: Workspace, graph: FactorGraph, count: int, largest: float, cost: float) -> Plan:
-    states = graph.factors.states[:count]
-    plan = plan_order(meter, work, states, graph.others[0], False, largest, cost)
+    cliques = _as_cliques(work, graph, count)
+    plan = plan_order(meter, work, cliques, SMALLEST_TABLE, largest, cost)
     if count <= _FEW_VERTICES or (plan.is_complete and plan.cost <= _CHEAP_CELLS_PER_VERTEX * count):
         return plan
-    sweep = plan_order(meter, work, states, graph.others[0], True, largest, plan.cost if plan.is_complete else cost)
+    sweep = plan_order(meter, work, cliques, SWEEP, largest, plan.cost if plan.is_complete else cost)
     return sweep if sweep.is_complete else plan
 
 

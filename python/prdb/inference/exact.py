@@ -16,7 +16,7 @@ from prdb.inference.search import BYTES_PER_GATE, new_search
 from prdb.inference.witness import find_witnesses
 from prdb.inference.workspace import GREATEST_WORDS, WorkspaceFull, new_workspace
 
-_UNDERFLOWED = 1e-312  # Kernels keep every possible event above 0. What is below this has no digits left.
+UNDERFLOWED = 1e-312  # Kernels keep every possible event above 0. What is below this has no digits left.
 _ROUNDING = 1e-9
 
 # Memory that is never touched costs nothing, so first sizes are generous, and a retry is much larger.
@@ -33,7 +33,7 @@ def probabilities(circuit: Circuit, budget: Budget) -> Reals:
     result = budget.zeros(circuit.root_count, np.float64)
     result.fill(UNKNOWN)
     _solve_unknown(circuit, budget, result)
-    result[result < _UNDERFLOWED] = 0.0
+    result[result < UNDERFLOWED] = 0.0
     return result
 
 

@@ -1,17 +1,22 @@
 """Temporary memory for kernels: a stack of arrays, and a mark for each node."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from prdb.inference.budget import Budget
 from prdb.inference.circuit import Gates, children_of
 from prdb.inference.gate_store import sort
-from prdb.inference.kernels import Ints, Longs, Meter, Reals, inline, kernel, spend
+from prdb.inference.kernels import Ints, Longs, Meter, Reals, inline, kernel, run, spend
 
 TOP, NEXT_MARK = range(2)
 _GREATEST_MARK = (1 << 31) - 1
 GREATEST_WORDS = (1 << 31) - 2
+_FIRST_WORDS, _FIRST_WORDS_PER_ELEMENT, _GROWTH = 1 << 16, 16, 8
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Workspace(NamedTuple):
@@ -120,3 +125,23 @@ def gates_below(meter: Meter, work: Workspace, gates: Gates, literals: Ints) -> 
         found[len(found) - 1] = newest
     sort(meter, found)
     return found
+
+
+def run_in_workspace(
+    function: Callable[Concatenate[Meter, Workspace, _Arguments], _Result],
+    budget: Budget,
+    size: int,
+    *arguments: _Arguments.args,
+    **keywords: _Arguments.kwargs,
+) -> _Result:
+    """Like `run`, for an entry that needs no marks and can start again when its workspace proves too small."""
+    words = _FIRST_WORDS + _FIRST_WORDS_PER_ELEMENT * size
+    while True:
+        work = new_workspace(budget, 0, words)
+        try:
+            return run(function, budget, size, work, *arguments, **keywords)
+        except WorkspaceFull:
+            if len(work.ints) < words - 1 or words > GREATEST_WORDS:
+                raise budget.memory_error() from None
+        del work
+        words *= _GROWTH

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prdb.inference.graphical.runs import owners
 from prdb.inference.kernels import Ints, Reals, inline
 
 
@@ -15,7 +16,7 @@ class Network(NamedTuple):
     """An assignment weighs the product of its states' priors and of one cell of each factor's table.
 
     A table is dense, with the last variable of the scope varying fastest. Factors may share one. Weights may be of
-    any magnitude.
+    any magnitude; priors are at most 1.
     """
 
     state_start: Ints  # for each variable, and one more
@@ -24,6 +25,14 @@ class Network(NamedTuple):
     scope: Ints
     table_start: Ints  # for each factor
     weights: Reals
+
+
+class Unsatisfiable(Exception):
+    """No assignment has a weight. `culprits` has a variable, or once translated a leaf, of each part at fault."""
+
+    def __init__(self, culprits: Ints) -> None:
+        super().__init__()
+        self.culprits = culprits
 
 
 class Incidence(NamedTuple):
@@ -52,14 +61,18 @@ def weights_of(network: Network, factor: int) -> Reals:
     return network.weights[network.table_start[factor] : network.table_start[factor] + cells]
 
 
+@inline
+def stride_of(network: Network, scope: Ints, variable: int) -> int:
+    """The distance in a table between a variable's states: 0 if it is not in the scope, a sum if it recurs."""
+    stride = 0
+    for other in scope:
+        stride = stride * state_count(network, other) + (other == variable)
+    return stride
+
+
 def size_of(network: Network) -> int:
     """For `kernels.run`."""
     return len(network.prior) + len(network.scope) + len(network.weights)
-
-
-def owners(start: Ints) -> Ints:
-    """For each element of the runs that `start` delimits, the number of its run."""
-    return np.repeat(np.arange(len(start) - 1, dtype=np.int32), start[1:] - start[:-1])
 
 
 def event_probabilities(network: Network, marginals: Reals, events: Ints) -> Reals:

@@ -1,0 +1,141 @@
+"""Chooses, for each question under a model, the cheapest way to its probability."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter
+
+import numpy as np
+
+from prdb.errors import LimitExceeded
+from prdb.inference import exact
+from prdb.inference.budget import Budget
+from prdb.inference.circuit import Circuit
+from prdb.inference.graphical.calibrate import calibrate
+from prdb.inference.graphical.cliques import SUPPORT
+from prdb.inference.graphical.components import Components, components_of, touched_members
+from prdb.inference.graphical.decouple import can_decouple, decoupled
+from prdb.inference.graphical.encode import encode, with_questions
+from prdb.inference.graphical.formulas import as_circuit, nodes_below, uses_below
+from prdb.inference.graphical.junction_tree import Plan, TooWide, plan_tree
+from prdb.inference.graphical.network import Network, event_probabilities
+from prdb.inference.graphical.problem import Problem
+from prdb.inference.graphical.runs import indexes
+from prdb.inference.graphical.subtrees import private_networks
+from prdb.inference.kernels import Ints, Reals
+
+MANY_INDEPENDENT_LEAVES = 64
+_FEW_JOINT_STATES, _MOST_JOINT_STATES = 16, 4096
+_CHEAP_GROWTH, _CHEAP_CELLS_PER_VARIABLE = 8, 64  # How much the questions' gates may add to a shared tree.
+_CHEAP_CELLS = 1e7
+_BYTES_PER_KEPT_CELL = 48
+
+
+def answer(problem: Problem, literals: Ints, algebra: int, budget: Budget) -> Reals:
+    """With SUPPORT a result is only positive or 0. Raises Unsatisfiable if a component that is touched is."""
+    components = components_of(problem, budget)
+    is_tied = uses_below(problem.gates, components.of_leaf > 0, literals, budget) > 0
+    results = np.zeros(len(literals))
+    results[is_tied] = _answer_tied(problem, components, literals[is_tied], algebra, budget)
+    if not is_tied.all():
+        circuit = as_circuit(problem.leaves, problem.gates, literals[~is_tied], budget)
+        results[~is_tied] = _answer_independent(circuit, algebra, budget)
+    return results
+
+
+def charge(budget: Budget, started: float, charged: float) -> None:
+    """Count the time since `started` against the budget, which then stood at `charged`. Refuses once it is spent."""
+    budget.check_interrupts()
+    budget.seconds_used = max(budget.seconds_used, charged + perf_counter() - started)
+    if budget.seconds_used > budget.seconds:
+        raise TooWide(f"Its answers need a junction tree each, too many for {budget.seconds:g} s.")
+
+
+def _answer_independent(circuit: Circuit, algebra: int, budget: Budget) -> Reals:
+    return exact.possible(circuit, budget) / 2 if algebra == SUPPORT else exact.probabilities(circuit, budget)
+
+
+def _answer_tied(problem: Problem, components: Components, literals: Ints, algebra: int, budget: Budget) -> Reals:
+    """If one tree for all is too large, each half of the questions gets its own, in which more is barren."""
+    try:
+        return _Solver(problem, components, literals, algebra, budget).solve()
+    except TooWide:
+        if len(literals) <= 1 or budget.seconds_used > budget.seconds:
+            raise
+    first = _answer_tied(problem, components, literals[:1], algebra, budget)  # Refuses a hopeless model at once.
+    started, charged, results = perf_counter(), budget.seconds_used, [first]
+    for part in np.array_split(literals[1:], min(2, len(literals) - 1)):
+        results.append(_answer_tied(problem, components, part, algebra, budget))
+        charge(budget, started, charged)
+    return np.concatenate(results)
+
+
+class _Solver:
+    """Answers questions from one junction tree of the components that they touch."""
+
+    def __init__(self, problem: Problem, components: Components, literals: Ints, algebra: int, budget: Budget) -> None:
+        self.problem = problem.with_only(*touched_members(problem, components, literals, budget))
+        self.literals, self.algebra, self.budget = literals, algebra, budget
+        is_wanted = nodes_below(problem.gates, literals, budget)[: problem.gates.first] & (components.of_leaf > 0)
+        self.base = encode(self.problem, is_wanted, budget)
+        self.plan = plan_tree(self.base.network, budget)
+        self.results = np.full(len(literals), np.nan)
+
+    def solve(self) -> Reals:
+        gates, literals = self.problem.gates, self.literals
+        is_compound = literals >> 1 >= gates.first
+        if not is_compound.any():
+            events = self.base.leaf_events[literals >> 1] ^ (literals & 1)
+            return self._read(self.base.network, self.plan, events)
+
+        self._decouple(indexes(is_compound), 1)
+        is_heavy = uses_below(gates, self.base.leaf_events < 0, literals, self.budget) > MANY_INDEPENDENT_LEAVES
+        self._decouple(self._open(is_heavy), _FEW_JOINT_STATES)
+        cheap = _CHEAP_GROWTH * self.plan.clique_cells + _CHEAP_CELLS
+        attempts: list[Callable[[Ints], None]] = [
+            lambda questions: self._share_tree(questions, cheap),
+            lambda questions: self._decouple(questions[is_heavy[questions]], _MOST_JOINT_STATES),
+            self._cut_subtrees,
+            lambda questions: self._decouple(questions, _MOST_JOINT_STATES),
+        ]
+        for attempt in attempts:
+            if len(self._open()):
+                with suppress(LimitExceeded):
+                    attempt(self._open())
+        if len(self._open()) > 1 and len(self._open()) == len(literals):
+            raise TooWide("Its answers do not fit in one junction tree.")
+        if len(self._open()):
+            self._share_tree(self._open(), np.inf)
+        return self.results
+
+    def _open(self, among: np.ndarray | bool = True) -> Ints:
+        return indexes(np.isnan(self.results) & among)
+
+    def _read(self, network: Network, plan: Plan, events: Ints) -> Reals:
+        marginals = calibrate(network, plan, self.budget, events, self.algebra).marginals
+        return event_probabilities(network, marginals, events)
+
+    def _decouple(self, questions: Ints, most_states: int) -> None:
+        base, plan, problem, budget = self.base, self.plan, self.problem, self.budget
+        if len(questions):
+            questions = questions[can_decouple(base, plan, problem, self.literals[questions], most_states, budget)]
+        if len(questions):
+            circuit = decoupled(base, plan, problem, self.literals[questions], self.algebra, budget)
+            self.results[questions] = _answer_independent(circuit, self.algebra, budget)
+
+    def _share_tree(self, questions: Ints, cells_allowed: float) -> None:
+        network, events = with_questions(self.base, self.problem, self.literals[questions], self.budget)
+        cells_allowed += _CHEAP_CELLS_PER_VARIABLE * len(network.state_start)
+        self.results[questions] = self._read(network, plan_tree(network, self.budget, cells_allowed), events)
+
+    def _cut_subtrees(self, questions: Ints) -> None:
+        budget = self.budget
+        if len(questions) == 1 or self.plan.has_cutset:
+            return
+        budget.require(int(_BYTES_PER_KEPT_CELL * self.plan.clique_cells))
+        joint, events = with_questions(self.base, self.problem, self.literals[questions], budget)
+        for network, copied in private_networks(self.base.network, self.plan, joint, events, self.algebra, budget):
+            started, charged = perf_counter(), budget.seconds_used
+            self.results[questions[: len(copied)]] = self._read(network, plan_tree(network, budget), copied)
+            questions = questions[len(copied) :]
+            if len(network.state_start) > _CHEAP_CELLS_PER_VARIABLE * len(copied) and len(questions):
+                charge(budget, started, charged)
