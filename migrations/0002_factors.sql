@@ -64,11 +64,14 @@ COMMENT ON COLUMN prdb.func.weights IS 'The weight of each combination: little-e
 CREATE TABLE prdb.factor (
     fid bigint PRIMARY KEY,
     funcid bigint NOT NULL,
-    arity integer NOT NULL
+    arity integer NOT NULL,
+    derived boolean NOT NULL
 );
 CREATE INDEX factor_funcid ON prdb.factor (funcid);
 COMMENT ON TABLE prdb.factor IS 'One row per factor. Written by add_factor, add_factors, set_factor and drop_factor.';
 COMMENT ON COLUMN prdb.factor.arity IS 'How many rows the factor has in prdb.factor_rv.';
+COMMENT ON COLUMN prdb.factor.derived IS
+    'Whether the factor only defines its last variable, and so goes with that variable without any refusal.';
 
 CREATE TABLE prdb.factor_rv (
     fid bigint,
@@ -93,7 +96,7 @@ CREATE UNLOGGED TABLE prdb.severed_rv (
     fid bigint NOT NULL,
     rv prdb.rv NOT NULL,
     part regclass NOT NULL,
-    funcid bigint NOT NULL,
+    is_defined boolean NOT NULL,
     tables regclass[] NOT NULL,
     lost prdb.rv NOT NULL,
     lost_table name,

@@ -5,7 +5,13 @@ LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, MDY' SET TimeZone = 'UTC' SET IntervalStyle = postgres
 SET extra_float_digits = 1 SET bytea_output = hex SET lc_monetary = 'C' AS $$
 BEGIN
-    RETURN value::text;
+    IF pg_typeof(value)::oid < 16384 THEN
+        RETURN value::text;
+    ELSIF prdb.base_type(pg_typeof(value))::oid < 16384 THEN
+        RETURN value::text;
+    END IF;
+    -- A user's type may have a user's cast, which must not run in a trigger with the extension's rights.
+    RETURN format('%s', value);
 END $$;
 COMMENT ON FUNCTION prdb.text_under_fixed_settings IS 'Internal: see prdb.value_text.';
 

@@ -38,6 +38,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.base_type IS 'Internal: the type beneath any number of domains.';
 
+CREATE OR REPLACE FUNCTION prdb.primary_key(tbl regclass) RETURNS name[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN nullif(ARRAY(
+        SELECT (SELECT attname FROM pg_attribute WHERE attrelid = tbl AND attnum = number)
+        FROM unnest((SELECT conkey FROM pg_constraint WHERE conrelid = tbl AND contype = 'p')) AS number), '{}');
+END $$;
+COMMENT ON FUNCTION prdb.primary_key IS 'Internal: the columns of a table''s primary key; NULL if it has none.';
+
 CREATE OR REPLACE FUNCTION prdb.declared_columns(prob name, exclusive_by name[]) RETURNS name[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN pg_catalog.array_remove(pg_catalog.array_prepend(prob, exclusive_by), NULL);
@@ -89,14 +98,14 @@ RETURN pg_catalog.current_setting('transaction_isolation') IN ('repeatable read'
 COMMENT ON FUNCTION prdb.snapshot_is_fixed IS 'Internal: whether the transaction keeps one snapshot throughout.';
 
 -- SQL cannot look past a fixed snapshot, but it can ask whether anything has been committed since.
-CREATE OR REPLACE FUNCTION prdb.require_fresh_snapshot(tbl regclass) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.snapshot_is_stale() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     later bigint := pg_snapshot_xmax(pg_current_snapshot())::text;
     stale boolean;
 BEGIN
     IF NOT prdb.snapshot_is_fixed() THEN
-        RETURN;
+        RETURN false;
     END IF;
     stale := EXISTS (SELECT FROM pg_snapshot_xip(pg_current_snapshot()) AS xid WHERE pg_xact_status(xid) = 'committed');
     BEGIN
@@ -105,12 +114,27 @@ BEGIN
             later := later + 1;
         END LOOP;
     EXCEPTION WHEN invalid_parameter_value THEN
-        RETURN;  -- reached a transaction that has not begun
+        NULL;  -- reached a transaction that has not begun
     END;
-    RAISE serialization_failure USING
-        MESSAGE = format('could not check all rows of table "%s"', prdb.table_label(tbl)),
-        DETAIL = 'Another transaction has committed since this one took its snapshot.',
-        HINT = 'Try again, or use the isolation level READ COMMITTED.';
+    RETURN stale;
+END $$;
+COMMENT ON FUNCTION prdb.snapshot_is_stale IS 'Internal: whether a fixed snapshot misses some committed transaction.';
+
+CREATE OR REPLACE FUNCTION prdb.require_fresh_snapshot(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF prdb.snapshot_is_stale() THEN
+        RAISE serialization_failure USING
+            MESSAGE = format('could not check all rows of table "%s"', prdb.table_label(tbl)),
+            DETAIL = 'Another transaction has committed since this one took its snapshot.',
+            HINT = 'Try again, or use the isolation level READ COMMITTED.';
+    END IF;
 END $$;
 COMMENT ON FUNCTION prdb.require_fresh_snapshot IS
     'Internal: raises an error if the snapshot may miss rows of a table that the caller has locked.';
+
+CREATE OR REPLACE FUNCTION prdb.is_restoring() RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT pg_catalog.current_setting('check_function_bodies')::boolean
+   AND NOT pg_catalog.current_setting('row_security')::boolean;
+COMMENT ON FUNCTION prdb.is_restoring IS 'Internal: whether the session has the settings that a dump starts with.';

@@ -2,35 +2,61 @@
 -- merely planning such a query can run the user's code.
 
 CREATE OR REPLACE VIEW prdb.uncertain AS
-SELECT tbl,
-       CASE WHEN prob IS NULL THEN 'rows'
-            WHEN exclusive_by IS NULL THEN 'independent rows'
-            ELSE 'exclusive rows' END AS kind,
-       prob::text COLLATE "default" AS prob,
-       exclusive_by::text[] COLLATE "default" AS exclusive_by
-FROM prdb.declaration
+SELECT declared.*
+FROM (
+    SELECT tbl,
+           CASE WHEN prob IS NULL THEN 'rows'
+                WHEN exclusive_by IS NULL THEN 'independent rows'
+                ELSE 'exclusive rows' END AS kind,
+           prob::text COLLATE "default" AS prob,
+           exclusive_by::text[] COLLATE "default" AS exclusive_by,
+           NULL::text AS col,
+           NULL::text[] AS domain
+    FROM prdb.declaration WHERE uncertain_rows
+    UNION ALL
+    SELECT tbl, 'column', NULL, NULL, col::text COLLATE "default", domain FROM prdb.column_declaration
+) AS declared
 JOIN pg_catalog.pg_class ON oid = tbl AND relkind IN ('r', 'p')
 WHERE NOT pg_catalog.pg_is_other_temp_schema(relnamespace);
-COMMENT ON VIEW prdb.uncertain IS 'All that is declared uncertain.';
+COMMENT ON VIEW prdb.uncertain IS 'All that is declared uncertain: the rows of a table, and each column.';
 GRANT SELECT ON prdb.uncertain TO PUBLIC;
 
-CREATE OR REPLACE FUNCTION prdb.record_declaration(
+CREATE OR REPLACE FUNCTION prdb.renew_declaration(rel regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO prdb.declaration (tbl, version, uncertain_rows, members, column_types, column_collations)
+    VALUES (rel, nextval('prdb.declaration_version'), false, prdb.table_tree(rel), '{}', '{}')
+    ON CONFLICT (tbl) DO UPDATE SET version = excluded.version
+$$;
+REVOKE ALL ON FUNCTION prdb.renew_declaration FROM PUBLIC;
+COMMENT ON FUNCTION prdb.renew_declaration IS 'Internal: gives a table a new version, and first a row if it has none.';
+
+CREATE OR REPLACE FUNCTION prdb.record_rows(
     tbl prdb.owned_table, prob name, exclusive_by name[], groups_are_hashable boolean) RETURNS prdb.declaration
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO prdb.declaration (
-        tbl, prob, exclusive_by, version, members, column_types, column_collations, groups_are_hashable, group_checker)
-    SELECT tbl, prob, exclusive_by, nextval('prdb.declaration_version'), prdb.table_tree(tbl), types, collations,
-           groups_are_hashable,
-           -- The name is random because a restore of the schema alone brings back the function but not the sequence.
-           CASE WHEN exclusive_by IS NOT NULL THEN format(
-               '%s.check_groups_%s',
-               CASE relpersistence WHEN 't' THEN 'pg_temp' ELSE 'prdb' END, replace(gen_random_uuid()::text, '-', ''))
-           END
-    FROM pg_class, prdb.column_signature(tbl, prdb.declared_columns(prob, exclusive_by))
-    WHERE oid = tbl
-    RETURNING *
+    SELECT prdb.renew_declaration(tbl);
+    UPDATE prdb.declaration
+    SET uncertain_rows = true, prob = $2, exclusive_by = $3, groups_are_hashable = $4, members = prdb.table_tree($1),
+        column_types = types, column_collations = collations,
+        -- The name is random because a restore of the schema alone brings back the function but not the sequence.
+        group_checker = CASE WHEN $3 IS NOT NULL THEN format(
+            '%s.check_groups_%s',
+            CASE relpersistence WHEN 't' THEN 'pg_temp' ELSE 'prdb' END, replace(gen_random_uuid()::text, '-', ''))
+        END
+    FROM pg_class, prdb.column_signature($1, prdb.declared_columns($2, $3))
+    WHERE oid = $1 AND tbl = $1
+    RETURNING declaration.*
 $$;
-COMMENT ON FUNCTION prdb.record_declaration IS 'Internal: adds a table to the catalogue.';
+COMMENT ON FUNCTION prdb.record_rows IS 'Internal: notes how the rows of a table are uncertain.';
+
+CREATE OR REPLACE FUNCTION prdb.record_observed(tbl prdb.owned_table, observed boolean) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT prdb.renew_declaration(tbl);
+    UPDATE prdb.declaration SET observed = $2 WHERE tbl = $1;
+    DELETE FROM prdb.declaration
+    WHERE tbl = $1 AND NOT (observed OR uncertain_rows OR has_factors)
+      AND NOT EXISTS (SELECT FROM prdb.column_declaration WHERE tbl = $1);
+$$;
+COMMENT ON FUNCTION prdb.record_observed IS 'Internal: notes whether an observation reads a table.';
 
 CREATE OR REPLACE FUNCTION prdb.record_members(tbl prdb.owned_table) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -44,8 +70,14 @@ CREATE OR REPLACE FUNCTION prdb.record_rename(tbl prdb.owned_table, old_name nam
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE prdb.declaration
     SET prob = CASE prob WHEN old_name THEN new_name ELSE prob END,
-        exclusive_by = array_replace(exclusive_by, old_name, new_name)
-    WHERE tbl = $1
+        exclusive_by = array_replace(exclusive_by, old_name, new_name),
+        key_columns = array_replace(key_columns, old_name, new_name)
+    WHERE tbl = $1;
+    UPDATE prdb.factor_rv SET rv.col = new_name
+    WHERE (rv).tbl = $1 AND (rv).col = old_name
+      AND EXISTS (SELECT FROM prdb.column_declaration WHERE tbl = $1 AND col = old_name);
+    UPDATE prdb.severed_rv SET rv.col = new_name WHERE (rv).tbl = $1 AND (rv).col = old_name;
+    UPDATE prdb.column_declaration SET col = new_name WHERE tbl = $1 AND col = old_name;
 $$;
 COMMENT ON FUNCTION prdb.record_rename IS 'Internal: follows the renaming of a declared column.';
 
@@ -61,24 +93,46 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION prdb.record_overfull IS 'Internal: notes that queries must rescale a table''s groups.';
 
-CREATE OR REPLACE FUNCTION prdb.delete_declaration(rel regclass) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.clear_rows(rel regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    checker regprocedure;
+    checker regprocedure := (SELECT to_regprocedure(group_checker || '()') FROM prdb.declaration WHERE tbl = rel);
 BEGIN
-    DELETE FROM prdb.declaration WHERE tbl = rel RETURNING to_regprocedure(group_checker || '()') INTO checker;
+    UPDATE prdb.declaration
+    SET uncertain_rows = false, prob = NULL, exclusive_by = NULL, column_types = '{}', column_collations = '{}',
+        group_checker = NULL, groups_are_hashable = NULL
+    WHERE tbl = rel;
     DELETE FROM prdb.overfull WHERE tbl = rel;
     DELETE FROM prdb.group_lock WHERE tbl = rel;
     IF checker IS NOT NULL THEN
         EXECUTE format('DROP FUNCTION %s CASCADE', (pg_identify_object('pg_proc'::regclass, checker, 0)).identity);
     END IF;
 END $$;
+REVOKE ALL ON FUNCTION prdb.clear_rows FROM PUBLIC;
+COMMENT ON FUNCTION prdb.clear_rows IS 'Internal: removes what the catalogue says of a table''s rows.';
+
+CREATE OR REPLACE FUNCTION prdb.forget_rows(tbl prdb.owned_table) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT prdb.clear_rows(tbl)
+$$;
+COMMENT ON FUNCTION prdb.forget_rows IS 'Internal: prdb.clear_rows for the caller''s table.';
+
+CREATE OR REPLACE FUNCTION prdb.delete_declaration(rel regclass, cause text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.release_variables(rel, cause);
+    PERFORM prdb.clear_rows(rel);
+    DELETE FROM prdb.declaration WHERE tbl = rel;
+    DELETE FROM prdb.column_declaration WHERE tbl = rel;
+    DELETE FROM prdb.factor_writer WHERE tbl = rel;
+END $$;
 REVOKE ALL ON FUNCTION prdb.delete_declaration FROM PUBLIC;
-COMMENT ON FUNCTION prdb.delete_declaration IS 'Internal: removes all that the catalogue holds on a table.';
+COMMENT ON FUNCTION prdb.delete_declaration IS
+    'Internal: removes all that the catalogue holds on a table. See prdb.release_variables for the cause.';
 
 CREATE OR REPLACE FUNCTION prdb.forget_table(tbl prdb.owned_table) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT prdb.delete_declaration(tbl)
+    SELECT prdb.delete_declaration(tbl, format('make table "%s" certain', prdb.table_label(tbl)))
 $$;
 COMMENT ON FUNCTION prdb.forget_table IS 'Internal: removes the caller''s table from the catalogue.';
 

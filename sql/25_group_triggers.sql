@@ -154,7 +154,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN '{prdb_check_inserted_groups, prdb_check_updated_groups}'::name[];
 COMMENT ON FUNCTION prdb.group_triggers IS 'Internal: the names of the triggers on exclusive rows.';
 
-CREATE OR REPLACE FUNCTION prdb.keep_group_triggers_enabled(member regclass) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.keep_triggers_enabled(member regclass, names name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     actions text;
@@ -162,8 +162,7 @@ DECLARE
 BEGIN
     SELECT string_agg(format('ENABLE ALWAYS TRIGGER %I', tgname), ', '), bool_or(tgenabled <> 'O')
     INTO actions, disabled
-    FROM pg_trigger
-    WHERE tgrelid = member AND tgname = ANY (prdb.group_triggers() || prdb.movement_trigger()) AND tgenabled <> 'A';
+    FROM pg_trigger WHERE tgrelid = member AND tgname = ANY (names) AND tgenabled <> 'A';
     IF actions IS NOT NULL THEN
         EXECUTE format('ALTER TABLE ONLY %s %s', prdb.table_sql(member), actions);
     END IF;
@@ -171,8 +170,8 @@ BEGIN
         PERFORM prdb.warn_checks_stay(member);
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.keep_group_triggers_enabled IS
-    'Internal: makes the triggers fire under every session_replication_role.';
+COMMENT ON FUNCTION prdb.keep_triggers_enabled IS
+    'Internal: makes these triggers fire under every session_replication_role.';
 
 -- Every partition needs its own: a statement trigger fires only for the table that the statement names.
 CREATE OR REPLACE FUNCTION prdb.add_group_triggers(model prdb.declaration, member regclass) RETURNS void
@@ -189,6 +188,6 @@ BEGIN
         EXECUTE format('CREATE OR REPLACE TRIGGER %I BEFORE UPDATE ON %s EXECUTE FUNCTION prdb.note_update_start()',
                        prdb.movement_trigger(), prdb.table_sql(member));
     END IF;
-    PERFORM prdb.keep_group_triggers_enabled(member);
+    PERFORM prdb.keep_triggers_enabled(member, prdb.group_triggers() || prdb.movement_trigger());
 END $$;
 COMMENT ON FUNCTION prdb.add_group_triggers IS 'Internal: has later writes to a table or partition checked.';

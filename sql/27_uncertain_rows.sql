@@ -12,7 +12,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.invalidate_plans IS 'Internal: invalidates the cached plans that read a table or partition.';
 
-CREATE OR REPLACE FUNCTION prdb.add_checks(model prdb.declaration, member regclass, scan boolean) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.add_row_checks(model prdb.declaration, member regclass, scan boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
 BEGIN
     IF model.prob IS NOT NULL AND (SELECT relkind FROM pg_class WHERE oid = member) = 'r' THEN
@@ -22,43 +22,62 @@ BEGIN
         PERFORM prdb.add_group_triggers(model, member);
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.add_checks IS 'Internal: puts the constraint and triggers on a table or partition.';
+COMMENT ON FUNCTION prdb.add_row_checks IS 'Internal: puts the checks of uncertain rows on a table or partition.';
 
-CREATE OR REPLACE FUNCTION prdb.remove_checks(member regclass) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.drop_checks(member regclass, triggers name[], constraints name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
 DECLARE
-    command text;
+    check_name name;
 BEGIN
-    FOR command IN
-        SELECT format('DROP TRIGGER %I ON %s', tgname, prdb.table_sql(member))
-        FROM pg_trigger WHERE tgrelid = member AND tgname = ANY (prdb.group_triggers() || prdb.movement_trigger())
-        UNION ALL
-        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', prdb.table_sql(member), conname)
-        FROM pg_constraint WHERE conrelid = member AND conname = prdb.probability_constraint() AND coninhcount = 0
-    LOOP
-        EXECUTE command;
+    -- Each is looked up in its turn, since an event trigger may have dropped it along with the one before.
+    FOREACH check_name IN ARRAY triggers LOOP
+        IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = member AND tgname = check_name) THEN
+            EXECUTE format('DROP TRIGGER %I ON %s', check_name, prdb.table_sql(member));
+        END IF;
+    END LOOP;
+    FOREACH check_name IN ARRAY constraints LOOP
+        IF EXISTS (SELECT FROM pg_constraint WHERE conrelid = member AND conname = check_name AND coninhcount = 0) THEN
+            EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', prdb.table_sql(member), check_name);
+        END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.remove_checks IS 'Internal: takes the constraint and triggers off a table or partition.';
+COMMENT ON FUNCTION prdb.drop_checks IS 'Internal: drops those of these triggers and constraints that a table has.';
 
-CREATE OR REPLACE FUNCTION prdb.lock_and_undeclare(tbl regclass) RETURNS void
+CREATE OR REPLACE FUNCTION prdb.remove_checks(member regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    member regclass;
 BEGIN
+    PERFORM prdb.drop_checks(
+        member, prdb.group_triggers() || prdb.movement_trigger() || prdb.factor_triggers(),
+        prdb.probability_constraint() || ARRAY(
+            SELECT conname FROM pg_constraint WHERE conrelid = member AND starts_with(conname, prdb.domain_prefix())));
+END $$;
+COMMENT ON FUNCTION prdb.remove_checks IS 'Internal: takes all our constraints and triggers off a table or partition.';
+
+CREATE OR REPLACE FUNCTION prdb.lock_declaration(tbl regclass) RETURNS prdb.declaration
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.require_owner(tbl);
+    PERFORM prdb.require_declarable(tbl);
     PERFORM prdb.lock_views(tbl);  -- first, as their readers do
     EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', prdb.table_sql(tbl));
-    PERFORM prdb.require_whole_table(tbl), prdb.declaration_of(tbl);
+    PERFORM prdb.require_whole_table(tbl), prdb.declaration_of(tbl), prdb.require_current_factors(tbl);
     IF pg_partition_root(tbl) IS NOT NULL THEN
         PERFORM prdb.require_fresh_snapshot(tbl);  -- or a partition could be missed
     END IF;
-    PERFORM prdb.forget_table(tbl), prdb.forget_dropped_tables();
-    FOREACH member IN ARRAY prdb.table_tree(tbl) LOOP
-        PERFORM prdb.require_declarable(member);
-        PERFORM prdb.remove_checks(member), prdb.invalidate_plans(member);
-    END LOOP;
+    PERFORM prdb.forget_dropped_tables();
+    PERFORM prdb.require_declarable(member) FROM unnest(prdb.table_tree(tbl)) AS member;
+    RETURN prdb.declaration_of(tbl);
 END $$;
-COMMENT ON FUNCTION prdb.lock_and_undeclare IS 'Internal: the first half of every change of a declaration.';
+COMMENT ON FUNCTION prdb.lock_declaration IS 'Internal: the first step of every change of a declaration.';
+
+CREATE OR REPLACE FUNCTION prdb.publish_declaration(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM prdb.stop_factors_if_none(tbl);
+    PERFORM prdb.invalidate_plans(member) FROM unnest(prdb.table_tree(tbl)) AS member;
+    PERFORM prdb.refresh_views(tbl);
+END $$;
+COMMENT ON FUNCTION prdb.publish_declaration IS 'Internal: the last step, which brings plans and views up to date.';
 
 CREATE OR REPLACE FUNCTION prdb.suggest_group_index(tbl regclass, exclusive_by name[]) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -81,9 +100,10 @@ DECLARE
     model prdb.declaration;
     member regclass;
 BEGIN
-    PERFORM prdb.require_owner(tbl);
-    PERFORM prdb.require_declarable(tbl);
-    PERFORM prdb.lock_and_undeclare(tbl);
+    PERFORM prdb.lock_declaration(tbl);
+    PERFORM prdb.forget_rows(tbl);
+    PERFORM prdb.drop_checks(part, prdb.group_triggers() || prdb.movement_trigger(), ARRAY[prdb.probability_constraint()])
+    FROM unnest(prdb.table_tree(tbl)) AS part;
     IF prob IS NOT NULL THEN
         PERFORM prdb.require_probability_column(tbl, prob);
     ELSIF exclusive THEN
@@ -97,16 +117,17 @@ BEGIN
         exclusive_by := ARRAY(SELECT unnest(exclusive_by));  -- subscripts start at 1
     END IF;
 
-    model := prdb.record_declaration(
+    model := prdb.record_rows(
         tbl, prob, exclusive_by, CASE WHEN exclusive THEN prdb.key_is_hashable(tbl, exclusive_by) END);
+    PERFORM prdb.require_separate_columns(tbl);
     FOREACH member IN ARRAY model.members LOOP
         -- The scan that sums the groups checks each probability too.
-        PERFORM prdb.add_checks(model, member, scan => NOT exclusive);
+        PERFORM prdb.add_row_checks(model, member, scan => NOT exclusive);
     END LOOP;
     IF exclusive THEN
         PERFORM prdb.check_stored_totals(model, tbl), prdb.suggest_group_index(tbl, exclusive_by);
     END IF;
-    PERFORM prdb.refresh_views(tbl);
+    PERFORM prdb.publish_declaration(tbl);
 END $$;
 COMMENT ON FUNCTION prdb.uncertain_rows IS
     'Declares that rows exist with the probability in column prob: independently, or at most one per exclusive_by.';
@@ -116,10 +137,31 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM prdb.require_owner(tbl);
     IF (prdb.declaration_of(tbl)).tbl IS NULL THEN
-        PERFORM prdb.remove_checks(tbl);  -- a copy made with LIKE has the constraint
-    ELSE
-        PERFORM prdb.lock_and_undeclare(tbl);
-        PERFORM prdb.refresh_views(tbl);
+        PERFORM prdb.remove_checks(tbl);  -- a copy made with LIKE has the constraints
+    ELSIF NOT (prdb.lock_declaration(tbl)).observed THEN
+        PERFORM prdb.forget_table(tbl);
+        PERFORM prdb.remove_checks(member) FROM unnest(prdb.table_tree(tbl)) AS member;
+        PERFORM prdb.publish_declaration(tbl);
+    ELSIF EXISTS (SELECT FROM prdb.uncertain WHERE uncertain.tbl = certain.tbl) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('cannot make table "%s" certain', prdb.table_label(tbl)),
+            DETAIL = 'An observation reads it.',
+            HINT = 'First end the observation with prdb.forget.';
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.certain IS 'Undoes the declaration of a table, and removes its checks. The rows stay.';
+COMMENT ON FUNCTION prdb.certain IS
+    'Undoes the declarations of a table, and removes its checks and its factors. The rows stay.';
+
+CREATE OR REPLACE FUNCTION prdb.set_observed(tbl regclass, observed boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    root regclass := prdb.root_of(tbl);
+BEGIN
+    PERFORM prdb.require_owner(root);
+    IF coalesce((prdb.declaration_of(root)).observed, false) <> observed THEN
+        PERFORM prdb.lock_declaration(root);
+        PERFORM prdb.record_observed(root, observed);
+        PERFORM prdb.publish_declaration(root);
+    END IF;
+END $$;
+COMMENT ON FUNCTION prdb.set_observed IS 'Internal: declares whether an observation reads a table.';

@@ -27,10 +27,12 @@ BEGIN
         EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', prdb.table_sql(model.tbl));
     END IF;
     PERFORM prdb.record_members(model.tbl);
+    PERFORM prdb.release_partition(model.tbl, part) FROM unnest(detached) AS part;
     model.members := tree;
     FOREACH member IN ARRAY attached LOOP
         PERFORM prdb.require_declarable(member);
-        PERFORM prdb.add_checks(model, member, scan => true);
+        PERFORM prdb.add_row_checks(model, member, scan => true), prdb.add_factor_triggers(model, member);
+        PERFORM prdb.add_domain_check(cells, member) FROM prdb.column_declaration AS cells WHERE tbl = model.tbl;
     END LOOP;
     FOREACH member IN ARRAY attached LOOP
         IF model.exclusive_by IS NOT NULL AND pg_relation_size(member) > 0 THEN
@@ -65,23 +67,46 @@ BEGIN
         RETURN;
     ELSIF renamed_column <> 0 THEN
         -- The event has only the new name. The old one is the declared name that the table has lost.
+        PERFORM prdb.require_current_factors(model.tbl);
         PERFORM prdb.record_rename(model.tbl, old_name, attname)
-        FROM unnest(columns) AS old_name, pg_attribute
+        FROM unnest(columns || model.key_columns || ARRAY(SELECT col FROM prdb.column_declaration WHERE tbl = model.tbl))
+             AS old_name, pg_attribute
         WHERE attrelid = rel AND attnum = renamed_column
           AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = rel AND attname = old_name);
-    ELSIF EXISTS (SELECT FROM prdb.column_signature(model.tbl, columns)
-                  WHERE (types, collations) IS DISTINCT FROM (model.column_types, model.column_collations)) THEN
+        RETURN;
+    END IF;
+
+    PERFORM prdb.follow_columns(model.tbl);
+    model := prdb.declaration_of(rel);
+    IF model.has_factors THEN
+        PERFORM prdb.keep_triggers_enabled(rel, prdb.factor_triggers());
+    END IF;
+    IF EXISTS (SELECT FROM prdb.column_signature(model.tbl, columns)
+               WHERE (types, collations) IS DISTINCT FROM (model.column_types, model.column_collations)) THEN
         PERFORM prdb.uncertain_rows(model.tbl, model.prob, model.exclusive_by);
     ELSE
         PERFORM prdb.follow_partitions(model);
         IF model.exclusive_by IS NOT NULL THEN
             PERFORM prdb.require_owner_sees_all(model.tbl), prdb.provide_group_checker(model.tbl);
-            PERFORM prdb.keep_group_triggers_enabled(rel);
+            PERFORM prdb.keep_triggers_enabled(rel, prdb.group_triggers() || prdb.movement_trigger());
         END IF;
     END IF;
 END $$;
 COMMENT ON FUNCTION prdb.follow_table IS
     'Internal: brings a declaration in line with a table that was created or altered.';
+
+CREATE OR REPLACE FUNCTION prdb.missing_constraints(model prdb.declaration, member regclass) RETURNS name[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT wanted FROM (
+            SELECT prdb.probability_constraint() WHERE model.prob IS NOT NULL
+            UNION SELECT domain_check FROM prdb.column_declaration WHERE tbl = model.tbl AND domain IS NOT NULL
+        ) AS checks(wanted)
+        WHERE (SELECT relkind FROM pg_class WHERE oid = member) = 'r'
+          AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = member AND conname = wanted));
+END $$;
+COMMENT ON FUNCTION prdb.missing_constraints IS 'Internal: those of our constraints that a table should have but lacks.';
 
 -- Our checks are known by their names, so on a declared table those names and those checks must stay together.
 CREATE OR REPLACE FUNCTION prdb.require_check_names(catalogue regclass, object oid) RETURNS void
@@ -93,13 +118,13 @@ BEGIN
         SELECT tgrelid INTO rel
         FROM pg_trigger JOIN prdb.declaration ON tbl = prdb.root_of(tgrelid)
         WHERE oid = object
-          AND (tgname = ANY (prdb.group_triggers())) <> (tgfoid = to_regprocedure(group_checker || '()'));
+          AND ((tgname = ANY (prdb.group_triggers())) <> (tgfoid = to_regprocedure(group_checker || '()'))
+               OR has_factors
+                  AND (tgname = ANY (prdb.factor_triggers())) <> (tgfoid = 'prdb.follow_rows()'::regprocedure));
     ELSE
         SELECT conrelid INTO rel
-        FROM pg_constraint JOIN prdb.declaration ON tbl = prdb.root_of(conrelid) AND prob IS NOT NULL
-        JOIN pg_class ON pg_class.oid = conrelid AND relkind = 'r'
-        WHERE pg_constraint.oid = object AND NOT EXISTS (
-            SELECT FROM pg_constraint WHERE conrelid = pg_class.oid AND conname = prdb.probability_constraint());
+        FROM pg_constraint JOIN prdb.declaration AS model ON tbl = prdb.root_of(conrelid)
+        WHERE oid = object AND prdb.missing_constraints(model, conrelid) <> '{}';
     END IF;
     IF FOUND THEN
         RAISE dependent_objects_still_exist USING
@@ -147,10 +172,11 @@ BEGIN
     RETURN array_remove(ARRAY(
         SELECT DISTINCT to_regclass(format('%I.%I', address_names[1], address_names[2]))
         FROM pg_event_trigger_dropped_objects()
-        WHERE object_type = 'trigger' AND address_names[3] = ANY (prdb.group_triggers())
-           OR object_type = 'table constraint' AND address_names[3] = prdb.probability_constraint()), NULL);
+        WHERE object_type = 'trigger' AND address_names[3] = ANY (prdb.group_triggers() || prdb.factor_triggers())
+           OR object_type = 'table constraint'), NULL);
 END $$;
-COMMENT ON FUNCTION prdb.tables_that_lost_checks IS 'Internal: the surviving tables whose checks a command dropped.';
+COMMENT ON FUNCTION prdb.tables_that_lost_checks IS
+    'Internal: the surviving tables of which a command dropped a constraint or one of our triggers.';
 
 CREATE OR REPLACE FUNCTION prdb.follow_drop() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -172,9 +198,13 @@ BEGIN
                 HINT = 'First call prdb.certain on the table, or declare it without this column.';
         END IF;
     END LOOP;
+    PERFORM prdb.follow_dropped_columns(tbl)
+    FROM prdb.declaration
+    WHERE tbl IN (SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table column');
 
     -- Putting a check back, where refusing would do as well, lets pg_restore --clean drop it just before its table.
     FOREACH member IN ARRAY prdb.tables_that_lost_checks() LOOP
+        PERFORM prdb.follow_key(prdb.declaration_of(member));
         PERFORM prdb.put_checks_back(prdb.declaration_of(member), member);
     END LOOP;
 END $$;
@@ -182,11 +212,16 @@ COMMENT ON FUNCTION prdb.follow_drop IS 'Internal: keeps declared columns and ch
 
 CREATE OR REPLACE FUNCTION prdb.put_checks_back(model prdb.declaration, member regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing name[] := prdb.missing_constraints(model, member);
 BEGIN
-    IF model.prob IS NOT NULL AND (SELECT relkind FROM pg_class WHERE oid = member) = 'r'
-       AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = member AND conname = prdb.probability_constraint())
-    THEN
+    IF prdb.probability_constraint() = ANY (missing) THEN
         PERFORM prdb.add_probability_check(member, model.prob, scan => true), prdb.warn_checks_stay(member);
+    END IF;
+    PERFORM prdb.add_domain_check(cells, member), prdb.warn_checks_stay(member)
+    FROM prdb.column_declaration AS cells WHERE tbl = model.tbl AND domain_check = ANY (missing);
+    IF prdb.add_factor_triggers(model, member) THEN
+        PERFORM prdb.warn_checks_stay(member);
     END IF;
     IF model.exclusive_by IS NOT NULL
        AND NOT prdb.group_triggers() <@ ARRAY(SELECT tgname FROM pg_trigger WHERE tgrelid = member)

@@ -33,7 +33,11 @@ BEGIN
         rels := '{}';
     ELSIF TG_EVENT = 'table_rewrite' THEN
         rels := ARRAY[pg_event_trigger_table_rewrite_oid()];
+    ELSIF TG_TAG = 'ALTER TYPE' AND TG_EVENT = 'ddl_command_end' THEN
+        PERFORM prdb.follow_types();
+        rels := '{}';
     ELSIF TG_EVENT = 'sql_drop' THEN
+        PERFORM prdb.release_dropped_tables();
         IF EXISTS (SELECT FROM pg_event_trigger_dropped_objects()
                    WHERE object_type = 'table' AND objid IN (SELECT unnest(members) FROM prdb.declaration)) THEN
             PERFORM prdb.forget_dropped_tables();

@@ -96,7 +96,8 @@ def test_a_restore_of_the_schema_alone_can_be_declared_again(source, conninfo, n
 
 def test_an_owner_dumps_and_another_role_takes_over(source, conninfo, new_database, run, tmp_path):
     target = new_database(extension=False)
-    run("pg_dump", "-F", "custom", "-f", tmp_path / "dump", make_conninfo(conninfo, user=source.info.user))
+    as_owner = make_conninfo(conninfo, user=source.info.user)
+    run("pg_dump", "--enable-row-security", "-F", "custom", "-f", tmp_path / "dump", as_owner)
     run("pg_restore", "--no-owner", "--no-acl", "-d", target, tmp_path / "dump")
     with psycopg.connect(target, autocommit=True) as restored:
         assert_checked(restored)
