@@ -1,5 +1,6 @@
 """Connections. The benchmarks keep to a database of their own on each server."""
 
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -59,3 +60,20 @@ def describe(connection: Connection, extension: str) -> str:
     names = ("shared_buffers", "work_mem", "max_parallel_workers_per_gather", "jit")
     settings = ", ".join(f"{name} {value(connection, 'SELECT current_setting(%s)', name)}" for name in names)
     return f"{extension} {version} on PostgreSQL {value(connection, 'SHOW server_version').split()[0]} ({settings})"
+
+
+def has_factors(connection: Connection, table: str) -> bool:
+    found = "SELECT FROM prdb.declaration WHERE tbl = to_regclass(%s) AND has_factors"
+    return bool(connection.execute(found, [table]).rowcount)
+
+
+def peak_megabytes(connection: Connection) -> tuple[int, int]:
+    """The most memory that the backend has ever held, with and without shared buffers. Needs a Linux server."""
+    status = value(connection, "SELECT pg_read_file('/proc/self/status')")
+    peak = megabytes(status, "VmHWM")
+    return peak, peak - megabytes(status, "RssShmem")
+
+
+def megabytes(status: str, field: str) -> int:
+    [kilobytes] = re.findall(rf"^{field}:\s*(\d+) kB", status, flags=re.MULTILINE)
+    return int(kilobytes) // 1024

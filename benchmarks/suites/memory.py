@@ -1,6 +1,5 @@
 """Ten million clauses over five million rows under the default settings, with the backend's peak memory."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,7 +10,7 @@ from benchmarks.datasets import Dataset, Uncertain
 from benchmarks.harness import Bench
 from benchmarks.query import Query
 from benchmarks.report import NOTHING, Table, duration, failure, times, verdict
-from benchmarks.servers import Connection, value
+from benchmarks.servers import Connection, peak_megabytes
 from benchmarks.timing import timed
 
 SITES = 1_000_000
@@ -53,16 +52,9 @@ def run(bench: Bench) -> Iterator[Table]:
             except psycopg.Error as error:
                 table.add(query.name, duration(plain), *[NOTHING] * 4, failure(error))
                 continue
-            status = value(db, "SELECT pg_read_file('/proc/self/status')")
+            peak, private = peak_megabytes(db)
             answers = as_answers(cursor)
-        peak = _megabytes(status, "VmHWM")
-        private = peak - _megabytes(status, "RssShmem")
         memory = f"{peak:,} MB", f"{private:,} MB ({verdict(f'≤ {LIMIT_MB:,} MB', private <= LIMIT_MB)})"
         checked = agreement(check(bench.db, query, answers))
         table.add(query.name, duration(plain), duration(ours), times(ours / plain), *memory, checked)
     yield table
-
-
-def _megabytes(status: str, field: str) -> int:
-    [kilobytes] = re.findall(rf"^{field}:\s*(\d+) kB", status, flags=re.MULTILINE)
-    return int(kilobytes) // 1024

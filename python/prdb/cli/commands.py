@@ -8,10 +8,14 @@ import click
 import psycopg
 
 from prdb import __version__
-from prdb.cli import databases, demo, embedded, files, hook, installer, library
+from prdb.cli import databases, demo, embedded, files, hook, installer, library, load
 from prdb.cli.accounts import Account, is_root
 from prdb.cli.console import SetupError, note
 from prdb.cli.postgres import Postgres
+from prdb.errors import PrdbError
+from prdb.model.files import read_evidence, read_network
+
+_NOTHING_STORED = "Nothing was stored. Mend this, then run the command again."
 
 data_option = click.option(
     "--data",
@@ -20,6 +24,14 @@ data_option = click.option(
     metavar="DIR",
     help="The server's data folder. The default is under PRDB_HOME.",
 )
+input_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _start_embedded(data: Path, port: int | None = None) -> embedded.Server:
+    # Either would send a connection to another server, although it names the embedded one's socket.
+    for variable in "PGHOSTADDR", "PGSERVICE":
+        os.environ.pop(variable, None)
+    return embedded.start(data, port)
 
 
 @click.group()
@@ -35,7 +47,7 @@ def prdb() -> None:
 )
 def start(data: Path, port: int | None) -> None:
     """Start the embedded server and print its URI."""
-    server = embedded.start(data, port)
+    server = _start_embedded(data, port)
     library.ensure_kernels(server.cluster.postgres, server.cluster.account)
     click.echo(f"data: {data}\nbinaries: {server.cluster.postgres.bindir}\n{server.uri}")
 
@@ -53,7 +65,7 @@ def stop(data: Path) -> None:
 @click.argument("psql_arguments", nargs=-1, type=click.UNPROCESSED)
 def shell(data: Path, psql_arguments: tuple[str, ...]) -> None:
     """Run psql on the embedded server, started if need be."""
-    server = embedded.start(data)
+    server = _start_embedded(data)
     embedded.compile_kernels_in_background(server)
     environment = {**os.environ, **server.address.environment(databases.DEFAULT)}
     os.execve(server.psql, [str(server.psql), *psql_arguments], environment)
@@ -63,7 +75,7 @@ def shell(data: Path, psql_arguments: tuple[str, ...]) -> None:
 @data_option
 def run_demo(data: Path) -> None:
     """Run an example on the embedded server."""
-    server = embedded.start(data)
+    server = _start_embedded(data)
     embedded.compile_kernels_in_background(server)
     demo.run(server)
 
@@ -97,6 +109,34 @@ def install(pg_config: Path, server_user: str | None) -> None:
         click.echo(f"  ALTER DATABASE your_database SET session_preload_libraries = {hook.NAME};")
 
 
+@prdb.command("load")
+@click.argument("file", type=input_file)
+@click.option("--table", required=True, metavar="NAME", help="The table to make, written as in SQL.")
+@click.option("--evidence", type=input_file, help="A file of known values.")
+@click.option("--db", metavar="URI", help="The database. The default is the embedded server's.")
+@data_option
+def load_model(file: Path, table: str, evidence: Path | None, db: str | None, data: Path) -> None:
+    """Import a BIF or UAI model, plain or gzip."""
+    try:
+        network = read_network(file)
+        known = read_evidence(evidence, network) if evidence else {}
+        for warning in network.warnings:
+            note(f"Warning: {warning}.")
+        if db is None:
+            server = _start_embedded(data)
+            library.ensure_kernels(server.cluster.postgres, server.cluster.account)
+            db = server.uri
+        with psycopg.connect(db, autocommit=True, client_encoding="UTF8") as connection:
+            load.store(connection, table, network, known)
+    except PrdbError as error:
+        raise SetupError(error.message, detail=error.detail or "", hint=error.hint or _NOTHING_STORED) from None
+    except psycopg.Error as error:
+        report = error.diag
+        message, hint = report.message_primary or str(error).strip(), report.message_hint or _NOTHING_STORED
+        raise SetupError(message, detail=report.message_detail or "", hint=hint) from None
+    click.echo(f"{table}: {len(network.variables)} variables, {len(known)} known, {len(network.tables)} factors")
+
+
 @prdb.command(hidden=True)
 @click.argument("pg_config", type=click.Path(path_type=Path))
 @click.argument("server_user")
@@ -107,9 +147,6 @@ def compile_kernels(pg_config: Path, server_user: str) -> None:
 
 
 def main() -> None:
-    # Either would send a connection to another server, although it names the embedded one's socket.
-    for variable in "PGHOSTADDR", "PGSERVICE":
-        os.environ.pop(variable, None)
     try:
         prdb(prog_name="prdb")
     except OSError as error:
