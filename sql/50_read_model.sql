@@ -1,10 +1,5 @@
 -- Reading the stored model, with the caller's rights.
 
-CREATE OR REPLACE FUNCTION prdb.is_gate(col name) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN pg_catalog.starts_with(col::text, 'prdb_gate_');
-COMMENT ON FUNCTION prdb.is_gate IS 'Internal: whether this names a hidden variable of a row that prdb.store made.';
-
 -- The walk has three kinds of step: a variable leads to its factors, a factor to its edges, an edge to its variable.
 -- So it looks each variable and each factor up once. A row's hidden variables are looked up with its existence.
 CREATE OR REPLACE FUNCTION prdb.connected_factors(start_table oid, start_column text, start_keys text[], most_steps bigint)

@@ -1,29 +1,5 @@
 -- Making and ending observations.
 
-CREATE OR REPLACE FUNCTION prdb.require_membership(member_of regrole) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF pg_has_role(member_of, 'USAGE') IS NOT TRUE THEN
-        RAISE insufficient_privilege USING MESSAGE = format('must have the rights of role "%s"', member_of);
-    END IF;
-    RETURN true;
-END $$;
-COMMENT ON FUNCTION prdb.require_membership IS 'Internal: raises an error unless the current role has this role''s rights.';
-
--- As with prdb.owned_table, this is how a SECURITY DEFINER function learns who may have called it.
-DO $$ BEGIN
-    IF pg_catalog.to_regtype('prdb.own_role') IS NULL THEN
-        CREATE DOMAIN prdb.own_role AS regrole CHECK (prdb.require_membership(VALUE));
-    END IF;
-END $$;
-REVOKE ALL ON DOMAIN prdb.own_role FROM PUBLIC;
-COMMENT ON DOMAIN prdb.own_role IS 'Internal: as an argument, a role whose rights the caller has.';
-
-CREATE OR REPLACE FUNCTION prdb.acting_role() RETURNS regrole
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN pg_catalog.quote_ident(current_user)::regrole;
-COMMENT ON FUNCTION prdb.acting_role IS 'Internal: current_user as a regrole.';
-
 CREATE OR REPLACE FUNCTION prdb.lock_observations() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -52,14 +28,14 @@ BEGIN
     EXECUTE format($sql$
         CREATE VIEW %1$s AS SELECT true AS holds;
         COMMENT ON VIEW %1$s IS %3$L;
-        ALTER VIEW %1$s OWNER TO %2$s;
+        ALTER VIEW %1$s OWNER TO %2$I;
         CREATE FUNCTION %1$s() RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
         SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET array_nulls = on
         SET transform_null_equals = off SET xmloption = content SET row_security = on %4$s
         RETURN prdb.evaluate_observation(%1$L::regclass, %5$L);
         COMMENT ON FUNCTION %1$s IS %3$L;
         GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC;
-        ALTER FUNCTION %1$s OWNER TO %2$s$sql$,
+        ALTER FUNCTION %1$s OWNER TO %2$I$sql$,
         object, observer, format('Internal: observation "%s".', name), fixed_settings, path);
     INSERT INTO prdb.observation VALUES (name, object::regclass, object);
     RETURN object::regclass;
@@ -87,7 +63,7 @@ BEGIN
     END IF;
     plain := prdb.marker_free(query);
     PERFORM prdb.or_raise(prdb.python_check_observation(plain));
-    definition := prdb.create_observation(name, prdb.acting_role(), pg_catalog.current_setting('search_path'));
+    definition := prdb.create_observation(name, current_user, pg_catalog.current_setting('search_path'));
     EXECUTE prdb.view_rule(definition, pg_catalog.format(
         'SELECT holds::pg_catalog.bool AS holds FROM (%s) AS observed(holds)', plain));
     PERFORM prdb.require_observable(definition), prdb.follow_observations(ARRAY[definition]);
@@ -135,7 +111,7 @@ COMMENT ON FUNCTION prdb.drop_observation IS 'Internal: see prdb.forget.';
 CREATE OR REPLACE FUNCTION prdb.forget(name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM prdb.drop_observation(name, prdb.acting_role());
+    PERFORM prdb.drop_observation(name, current_user);
 END $$;
 COMMENT ON FUNCTION prdb.forget IS 'Ends an observation.';
 

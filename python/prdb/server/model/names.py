@@ -41,7 +41,7 @@ class NamedRows:
     """The rows that a reader's leaves are about. A cell's row is the group of its leaves."""
 
     def __init__(self, reader: LineageReader) -> None:
-        keys, self._names = reader._leaves.keys[: reader._leaves.used[0]], reader._leaves.names
+        keys, self._names = reader.names
         self._at = ~keys[keys < 0]
         self._slots = _unsigned(self._names, self._at + NAME_SLOT, 2)
 

@@ -12,15 +12,11 @@ from prdb.query.row_names import key_sql
 from prdb.server.catalog import ServerCatalog
 from prdb.server.spi import Row, prepared
 
-# The type beneath a column's domains, and the equality of its default index.
 _EQUALITY = """
-SELECT format_type(base, -1) AS type, nullif(attcollation, 0)::regcollation::text AS collation_name,
-       coalesce((SELECT oprnamespace::regnamespace::text FROM pg_opclass c
-                 JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = base AND amoprighttype = base
-                 JOIN pg_operator o ON o.oid = amopopr
-                 WHERE opcintype = base AND opcdefault AND amopstrategy = 3 AND oprname = '=' LIMIT 1),
-                'pg_catalog') AS schema
-FROM pg_attribute, prdb.base_type(atttypid) AS base WHERE attrelid = $1 AND attname = $2
+SELECT prdb.equality_sql(base, '(' || $3 || cast_sql, '(' || $4 || cast_sql) AS test
+FROM pg_attribute, prdb.base_type(atttypid) AS base,
+     concat('::', format_type(base, -1), ' COLLATE ' || nullif(attcollation, 0)::regcollation, ')') AS cast_sql
+WHERE attrelid = $1 AND attname = $2
 """
 _GROUP_INDEX = """
 SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
@@ -98,9 +94,9 @@ class StoredTable:
         """Compares two values or texts as the column's index would."""
         if (plain := self.relation.attribute(column).declared_type) in _PLAIN_TYPES:
             return f"{left}::{plain} = {right}::{plain}"
-        found = prepared(_EQUALITY, "oid", "name").execute([self.relation.oid, column])[0]
-        collation = f" COLLATE {found['collation_name']}" if found["collation_name"] else ""
-        return f"{left}::{found['type']} OPERATOR({found['schema']}.=) {right}::{found['type']}{collation}"
+        plan = prepared(_EQUALITY, "oid", "name", "text", "text")
+        test: str = plan.execute([self.relation.oid, column, left, right])[0]["test"]
+        return test
 
     def group_mates(self, keys: Sequence[str]) -> list[str]:
         """The keys of all rows in the exclusive groups of these."""
