@@ -1,0 +1,1 @@
+"""Certain bounds that tighten for as long as there is time."""
