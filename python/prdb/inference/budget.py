@@ -22,6 +22,7 @@ class Budget:
     memory_bytes: int
     check_interrupts: Callable[[], None]
     seconds_used: float = field(default=0.0, init=False)
+    steps_used: int = field(default=0, init=False)  # what kernels have reported: a measure of work with no clock in it
     bytes_used: int = field(default=0, init=False)
 
     @property

@@ -6,7 +6,7 @@ A kernel is a function marked `@kernel`, `@inline` or `@entry`. It
 - keeps integers within 63 bits: interpreted ones do not wrap, and compiled overflow is undefined, masked or not;
 - reports its work to `spend`, which now and then lets Python check for interrupts and deadlines;
 - may raise exceptions with constant arguments.
-Python calls an entry through `run`.
+Python calls an entry through `run`, or on several cores through `cores.run_all`.
 """
 
 import sys
@@ -90,10 +90,8 @@ def spend(meter: Meter, steps: int) -> None:
     """Report work. A step is about one random memory access."""
     counters = meter.counters
     counters[COUNTDOWN] -= steps
-    if counters[COUNTDOWN] < 0:
-        counters[COUNTDOWN] = counters[SLICE]
-        if meter.poll():
-            raise _Stopped
+    if counters[COUNTDOWN] < 0 and meter.poll():
+        raise _Stopped
 
 
 _seconds_interpreted = 0.0
@@ -165,6 +163,8 @@ class _Watch:
             return function(Meter(counters, self.poll), *arguments)
         except _Stopped:
             pass
+        finally:
+            self._count_steps()
         assert self.failure is not None
         try:
             raise self.failure
@@ -173,6 +173,7 @@ class _Watch:
 
     def poll(self) -> int:
         try:
+            self._count_steps()
             self.budget.check_interrupts()
             now = perf_counter()
             if self.counters[SEARCHING]:
@@ -182,6 +183,11 @@ class _Watch:
             self.failure = failure
             return 1
         return 0
+
+    def _count_steps(self) -> None:
+        steps, countdown = int(self.counters[SLICE]), int(self.counters[COUNTDOWN])
+        self.budget.steps_used += steps - countdown
+        self.counters[COUNTDOWN] = steps
 
     def _charge(self, now: float) -> None:
         if self.compiled:

@@ -156,6 +156,7 @@ def _dispatcher(function: Any) -> _AnnotatedDispatcher:
         "forceinline": role is Role.INLINE,
         "no_cpython_wrapper": role is not Role.ENTRY,
         "no_cfunc_wrapper": True,
+        "nogil": role is Role.ENTRY,  # A poll takes the lock back while it runs.
     }
     dispatcher = _AnnotatedDispatcher(twin, targetoptions=options, pipeline_class=_Compiler)
     dispatcher.original = function
