@@ -10,12 +10,20 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION prdb.twin_schemas IS 'Internal: the schemas through which views read the model.';
 
+CREATE OR REPLACE FUNCTION prdb.default_grantees() RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat_ws(', ', 'PUBLIC', string_agg(DISTINCT grantee::regrole::text, ', '))
+    FROM pg_default_acl, aclexplode(defaclacl)
+    WHERE pg_get_userbyid(defaclrole) = current_user AND grantee NOT IN (0, defaclrole)
+$$;
+COMMENT ON FUNCTION prdb.default_grantees IS
+    'Internal: for REVOKE, all whom default privileges may give rights on a new object of the current role.';
+
 CREATE OR REPLACE FUNCTION prdb.provide_twins(baked prdb.owned_table) RETURNS name
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
 DECLARE
     owner regrole := (SELECT relowner FROM pg_class WHERE oid = baked);
     home name;
-    others text;
     twin record;
 BEGIN
     -- The lock keeps prdb.drop_unused_twins away until the view is committed.
@@ -27,15 +35,11 @@ BEGIN
         RETURN home;
     END IF;
     home := 'prdb_views_' || replace(gen_random_uuid()::text, '-', '');
-    EXECUTE format('CREATE SCHEMA %I AUTHORIZATION %s', home, owner);
+    EXECUTE format('CREATE SCHEMA %I', home);
     EXECUTE format('COMMENT ON SCHEMA %I IS %L', home,
         'Internal to prdb: lets views read the model with their owner''s rights. Grant nothing on it.');
-    -- Default privileges may have opened it.
-    SELECT string_agg(CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ') INTO others
-    FROM pg_namespace, aclexplode(nspacl) WHERE nspname = home AND grantee <> owner;
-    IF others IS NOT NULL THEN
-        EXECUTE format('REVOKE ALL ON SCHEMA %I FROM %s', home, others);
-    END IF;
+    EXECUTE format('REVOKE ALL ON SCHEMA %I FROM %s', home, prdb.default_grantees());
+    EXECUTE format('ALTER SCHEMA %I OWNER TO %s', home, owner);
     FOR twin IN VALUES ('solve', 'bigint, jsonb', 'prdb.results', '$1, $2'),
                        ('cell_values', 'regclass, text, name', 'text[]', '$1, $2, $3')
     LOOP

@@ -28,6 +28,7 @@ BEGIN
     EXECUTE format($sql$
         CREATE VIEW %1$s AS SELECT true AS holds;
         COMMENT ON VIEW %1$s IS %3$L;
+        REVOKE ALL ON %1$s FROM %6$s;
         ALTER VIEW %1$s OWNER TO %2$I;
         CREATE FUNCTION %1$s() RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
         SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET array_nulls = on
@@ -36,7 +37,7 @@ BEGIN
         COMMENT ON FUNCTION %1$s IS %3$L;
         GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC;
         ALTER FUNCTION %1$s OWNER TO %2$I$sql$,
-        object, observer, format('Internal: observation "%s".', name), fixed_settings, path);
+        object, observer, format('Internal: observation "%s".', name), fixed_settings, path, prdb.default_grantees());
     INSERT INTO prdb.observation VALUES (name, object::regclass, object);
     RETURN object::regclass;
 END $$;
@@ -48,6 +49,9 @@ from prdb.server.model import observations
 return observations.check(query)
 $$;
 COMMENT ON FUNCTION prdb.python_check_observation IS 'Internal: refuses a query that cannot be observed.';
+
+CREATE OR REPLACE FUNCTION prdb.anchor() RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN true;
+COMMENT ON FUNCTION prdb.anchor IS 'Internal: makes a view that calls it go with the extension.';
 
 -- No SET clause: the query means what it would mean if typed.
 CREATE OR REPLACE FUNCTION prdb.observe(name text, query text) RETURNS void
@@ -65,7 +69,7 @@ BEGIN
     PERFORM prdb.or_raise(prdb.python_check_observation(plain));
     definition := prdb.create_observation(name, current_user, pg_catalog.current_setting('search_path'));
     EXECUTE prdb.view_rule(definition, pg_catalog.format(
-        'SELECT holds::pg_catalog.bool AS holds FROM (%s) AS observed(holds)', plain));
+        'WITH prdb_source AS (%s) SELECT holds::boolean FROM prdb_source AS observed(holds) WHERE prdb.anchor()', plain));
     PERFORM prdb.require_observable(definition), prdb.follow_observations(ARRAY[definition]);
     -- A table that the observer may not read would fail every later query.
     EXECUTE pg_catalog.format('SELECT FROM %s WHERE false', definition);
@@ -116,9 +120,8 @@ END $$;
 COMMENT ON FUNCTION prdb.forget IS 'Ends an observation.';
 
 CREATE OR REPLACE VIEW prdb.observations AS
-SELECT name COLLATE "default" AS name,
-       pg_catalog.btrim(pg_catalog.substring(prdb.view_source(definition), 'FROM \((.*)\) observed\(holds\)$')) AS query,
-       tables, relowner::regrole AS owner
+SELECT name COLLATE "default" AS name, pg_catalog.btrim(prdb.view_source(definition), E' \n') AS query, tables,
+       relowner::regrole AS owner
 FROM prdb.observation JOIN pg_catalog.pg_class ON oid = definition;
 COMMENT ON VIEW prdb.observations IS 'All observations, each with its query and the uncertain tables that it conditions.';
 GRANT SELECT ON prdb.observations TO PUBLIC;

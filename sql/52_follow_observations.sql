@@ -39,6 +39,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.require_observable IS 'Internal: raises an error if a view''s owner may not observe its query.';
 
+CREATE OR REPLACE FUNCTION prdb.may_run(definition regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT has_table_privilege(definition, 'SELECT') OR NOT EXISTS (
+        SELECT FROM prdb.relations_under(definition)
+        WHERE relation <> definition AND (NOT has_table_privilege(relation, 'SELECT') OR row_security_active(relation)))
+$$;
+COMMENT ON FUNCTION prdb.may_run IS 'Internal: whether the current role may read a view, or else all that it reads.';
+
 CREATE OR REPLACE FUNCTION prdb.python_report_observation(source text) RETURNS boolean
 LANGUAGE plpython3u STABLE STRICT AS $$
 from prdb.server.model import observations

@@ -79,6 +79,29 @@ def test_an_unrelated_table_does_not_evaluate_it(chain):
     assert value(chain, "SELECT prob() FROM c") == 0.25
 
 
+def test_a_slow_observation_can_be_cancelled(chain):
+    observe(chain, "slow", "SELECT id < (SELECT count(*) FROM (SELECT generate_series(1, 1e12)) AS many) FROM a")
+    refusal(chain, errors.QueryCanceled, f"SET LOCAL statement_timeout = '300ms'; {ROWS}")
+    chain.execute("SELECT forget('slow')")
+    observe(chain, "red", X_IS_RED)
+    assert answers(chain, ROWS) == GIVEN_RED
+
+
+def test_a_snapshot_that_holds_a_forgotten_observation_is_told_to_retry(chain, connect):
+    observe(chain, "stays", ANY_ROW)
+    observe(chain, "goes", ANY_ROW)
+    other = connect()
+    other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    chain.execute("SELECT forget('goes')")
+    assert '"goes"' in refusal(other, errors.SerializationFailure, ROWS)
+
+
+def test_observations_go_with_the_extension(chain):
+    observe(chain, "red", X_IS_RED)
+    chain.execute("DROP EXTENSION prdb CASCADE; DROP TABLE a, b")
+    assert value(chain, "SELECT count(*) FROM pg_class WHERE relname ~ '^observation'") == 0
+
+
 def test_bad_observations_are_refused_and_leave_nothing(chain):
     chain.execute("CREATE VIEW chances AS SELECT id, prob() FROM a; CREATE TEMP TABLE scratch (x bool)")
     for query, error, words in [

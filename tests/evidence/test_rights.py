@@ -1,6 +1,6 @@
 """A role gets the owner's number or a permission error."""
 
-from psycopg.errors import InsufficientPrivilege, InvalidParameterValue
+from psycopg.errors import InsufficientPrivilege, InvalidParameterValue, InvalidTextRepresentation
 
 from tests.evidence.helpers import GIVEN_RED, PRIOR, ROWS, X_IS_RED, answers, exists, observe, refusal, value
 
@@ -20,7 +20,8 @@ def test_a_hidden_factor_is_a_permission_error_for_its_component_alone(owner, re
     refusal(reader, InsufficientPrivilege, ROWS)
 
 
-def test_an_observation_counts_whoever_asks(owner, reader):
+def test_an_observation_counts_whoever_asks(db, owner, reader):
+    db.execute(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, {reader.info.user}")
     owner.execute(f"""
         CREATE TABLE report (id int); INSERT INTO report VALUES (2);
         GRANT SELECT ON a, b TO {reader.info.user}""")
@@ -31,6 +32,15 @@ def test_an_observation_counts_whoever_asks(owner, reader):
     refusal(reader, InvalidParameterValue, f"SELECT {evaluator}()")
     owner.execute("ALTER TABLE a ENABLE ROW LEVEL SECURITY; CREATE POLICY second ON a USING (id = 2)")
     refusal(reader, InsufficientPrivilege, ROWS)
+
+
+def test_an_observation_gives_away_nothing_of_a_private_table(owner, reader):
+    owner.execute(f"CREATE TABLE note AS SELECT '1' AS id; GRANT SELECT ON a, b TO {reader.info.user}")
+    observe(owner, "noted", "SELECT true FROM a JOIN note ON a.id = note.id::int")
+    owner.execute("UPDATE note SET id = 'private'")
+    assert "private" in refusal(owner, InvalidTextRepresentation, ROWS)
+    assert "private" not in refusal(reader, InvalidTextRepresentation, ROWS)
+    assert value(reader, "SELECT count(*) FROM check_model()") == 0
 
 
 def test_an_observation_never_has_the_rights_of_whoever_asks(db, owner):

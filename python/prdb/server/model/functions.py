@@ -1,15 +1,15 @@
 """Reads the functions of factors, through a cache for each connection."""
 
 from collections import OrderedDict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import plpy
 
 from prdb.inference.kernels import Longs
 from prdb.inference.model import Function
 from prdb.server.model.memory import Held
 from prdb.server.model.names import BATCH
-from prdb.server.spi import prepared
 
 _CACHED_BYTES = 64 << 20
 _BYTES_PER_FUNCTION = 700
@@ -66,7 +66,7 @@ def function_ids(fids: Longs) -> tuple[Longs, Longs]:
     """The funcid and the arity of each factor, both 0 where it is hidden from the caller. `fids` ascend."""
     funcids, arities = np.zeros_like(fids), np.zeros_like(fids)
     for start in range(0, len(fids), BATCH):
-        packed = prepared(_FUNCTION_IDS, "bigint[]").execute([fids[start : start + BATCH].tolist()])[0]["packed"]
+        packed = _by_ids(_FUNCTION_IDS, fids[start : start + BATCH].tolist())[0]["packed"]
         found = np.frombuffer(packed or b"", ">i8").reshape(-1, 3)
         at = np.searchsorted(fids, found[:, 0].astype(np.int64))
         funcids[at], arities[at] = found[:, 1], found[:, 2]
@@ -77,7 +77,7 @@ def read_functions(funcids: list[int], held: Held) -> dict[int, StoredFunction]:
     """Those of the functions that the caller may see."""
     functions: dict[int, StoredFunction] = {}
     for start in range(0, len(funcids), BATCH):
-        row = prepared(_DIGESTS, "bigint[]").execute([funcids[start : start + BATCH]])[0]
+        row = _by_ids(_DIGESTS, funcids[start : start + BATCH])[0]
         ids, sizes = (np.frombuffer(row[name] or b"", ">i8") for name in ("ids", "sizes"))
         held.add(int(sizes.sum()) + _BYTES_PER_FUNCTION * len(ids))
         missing = []
@@ -88,9 +88,14 @@ def read_functions(funcids: list[int], held: Held) -> dict[int, StoredFunction]:
                 functions[funcid] = cached
             else:
                 missing.append(funcid)
-        for body in prepared(_BODIES, "bigint[]").execute([missing]) if missing else ():
+        for body in _by_ids(_BODIES, missing) if missing else ():
             entries = np.frombuffer(body["entries"], "<i4").reshape(-1, len(body["sizes"]))
             function = Function(tuple(body["sizes"]), entries, np.frombuffer(body["weights"], "<f8"))
             functions[body["funcid"]] = StoredFunction(function, body["labels"])
             _cache.put(body["digest"], functions[body["funcid"]])
     return functions
+
+
+def _by_ids(query: str, ids: list[int]) -> Any:
+    """Keeps no plan, which would go on scanning a table that was small when it was made."""
+    return plpy.prepare(query, ["bigint[]"]).execute([ids])

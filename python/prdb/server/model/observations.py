@@ -22,7 +22,7 @@ from prdb.server.spi import Row, prepared
 
 # Without SECURITY DEFINER, which its owner can take off, the function would run with the rights of whoever asks.
 _LISTED = """
-SELECT name, tables::oid[] AS tables, p.oid::regprocedure::text AS call, prosecdef AS is_definer
+SELECT name, definition::oid, p.oid::regprocedure::text AS call, prosecdef AS is_definer
 FROM prdb.observation LEFT JOIN pg_proc p ON p.oid = to_regprocedure(evaluator || '()')
 WHERE $1 IS NULL OR tables && $1 ORDER BY name
 """
@@ -85,7 +85,7 @@ class Observations:
             if listed["name"] in self._seen_names:
                 continue
             self._seen_names.add(listed["name"])
-            if self._skip_hidden and any(self._tables[table].refusal(None) for table in listed["tables"]):
+            if self._skip_hidden and not _may_run(listed):
                 continue
             try:
                 self._waiting.append(_evaluate(listed, self._slots, self._held))
@@ -97,12 +97,20 @@ class Observations:
 
 def _evaluate(listed: Row, slots: list[Slot], held: Held) -> Observation:
     name = listed["name"]
+    if listed["call"] is None:
+        raise ConcurrentChange(
+            f'observation "{name}" has lost its function',
+            detail="It was forgotten after this query took its snapshot, or its function was dropped.",
+            hint="Run the transaction again. If the observation is still listed, forget it.",
+        )
     try:
         formula = _formula(listed, slots)
     except (PrdbError, plpy.SPIError) as error:
         if isinstance(error, plpy.spiexceptions.QueryCanceled):
             raise
         state, message, detail, hint = as_failure(error)
+        if not _may_run(listed):
+            message, detail, hint = "its owner can see why", None, None
         hint = hint or "Its owner can repair what it reads, or end it with prdb.forget."
         failure = BrokenObservation(f'observation "{name}" cannot be evaluated: {message}', detail=detail, hint=hint)
         failure.sqlstate = state
@@ -117,9 +125,12 @@ def _evaluate(listed: Row, slots: list[Slot], held: Held) -> Observation:
     return Observation(name, formula, keys)
 
 
+def _may_run(listed: Row) -> bool:
+    """Whether the caller could run the query too. If not, its result and its errors may give data away."""
+    return bool(prepared("SELECT prdb.may_run($1) AS may", "regclass").execute([listed["definition"]])[0]["may"])
+
+
 def _formula(listed: Row, slots: list[Slot]) -> bytes:
-    if listed["call"] is None:
-        raise ConcurrentChange("it was dropped after this transaction began", hint="Run the transaction again.")
     if not listed["is_definer"]:
         raise NotPermitted("its function is no longer SECURITY DEFINER")
     if _under_way:

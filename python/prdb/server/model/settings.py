@@ -5,14 +5,13 @@ from contextlib import contextmanager
 
 from prdb.server.spi import prepared
 
-# Keys are parsed as they were printed, and each lookup is planned for the number of its keys.
+# Keys are parsed as they were printed.
 FOR_LOOKUPS = {
     "search_path": "pg_catalog, pg_temp",
     "array_nulls": "on",
     "IntervalStyle": "postgres",
     "lc_monetary": "C",
     "jit": "off",
-    "plan_cache_mode": "force_custom_plan",
 }
 
 

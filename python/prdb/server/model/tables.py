@@ -1,4 +1,7 @@
-"""Reads rows of a declared table by their keys, with the caller's rights."""
+"""Reads rows of a declared table by their keys, with the caller's rights.
+
+These lookups keep no plan, since the best one depends on the number of keys.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -68,7 +71,7 @@ class StoredTable:
         """
         query = f"SELECT count(*) AS found, {aggregates} FROM {self.wanted_rows}{joins}"
         types, values = zip(("text[]", keys), *parameters, strict=True)
-        row: Row = prepared(query, *types).execute(list(values))[0]
+        row: Row = plpy.prepare(query, list(types)).execute(list(values))[0]
         if row["found"] != len(keys):
             query = f"SELECT unnest($1) AS key EXCEPT SELECT wanted.key FROM {self.wanted_rows} LIMIT 1"
             missing = plpy.prepare(query, ["text[]"]).execute([keys])[0]["key"]
@@ -100,7 +103,7 @@ class StoredTable:
 
     def group_mates(self, keys: Sequence[str]) -> list[str]:
         """The keys of all rows in the exclusive groups of these."""
-        mates: list[str] = prepared(self._mates_query, "text[]").execute([keys])[0]["keys"]
+        mates: list[str] = plpy.prepare(self._mates_query, ["text[]"]).execute([keys])[0]["keys"]
         return mates
 
     def all_keys(self) -> list[str]:
