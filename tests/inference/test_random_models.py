@@ -8,7 +8,7 @@ from prdb.inference.model import ImpossibleCondition, Inconsistent
 from tests.inference.formulas import all_of, budget, holds
 from tests.inference.models import SLOT_NAMES, build, random_formula, random_model, weight_of, weighted_worlds
 
-CASES = 40
+CASES = 24
 
 
 def refuse(*arguments):

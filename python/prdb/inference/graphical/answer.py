@@ -5,6 +5,7 @@ from contextlib import suppress
 from time import perf_counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
 from prdb.inference import exact
@@ -14,10 +15,10 @@ from prdb.inference.graphical.calibrate import calibrate
 from prdb.inference.graphical.cliques import SUPPORT
 from prdb.inference.graphical.components import Components, components_of, touched_members
 from prdb.inference.graphical.decouple import can_decouple, decoupled
-from prdb.inference.graphical.encode import encode, with_questions
+from prdb.inference.graphical.encode import Encoded, encode, with_questions
 from prdb.inference.graphical.formulas import as_circuit, nodes_below, uses_below
 from prdb.inference.graphical.junction_tree import Plan, TooWide, plan_tree
-from prdb.inference.graphical.network import Network, event_probabilities
+from prdb.inference.graphical.network import Network, event_probabilities, size_of
 from prdb.inference.graphical.problem import Problem
 from prdb.inference.graphical.runs import indexes
 from prdb.inference.graphical.subtrees import private_networks
@@ -28,6 +29,7 @@ _FEW_JOINT_STATES, _MOST_JOINT_STATES = 16, 4096
 _CHEAP_GROWTH, _CHEAP_CELLS_PER_VARIABLE = 8, 64  # How much the questions' gates may add to a shared tree.
 _CHEAP_CELLS = 1e7
 _BYTES_PER_KEPT_CELL = 48
+_PRODUCTS_PER_TREE, _PRODUCTS_PER_WEIGHT = 2e6, 50  # What it costs to make a tree, in the time of one product.
 
 
 def answer(problem: Problem, literals: Ints, algebra: int, budget: Budget) -> Reals:
@@ -57,7 +59,10 @@ def _answer_independent(circuit: Circuit, algebra: int, budget: Budget) -> Reals
 def _answer_tied(problem: Problem, components: Components, literals: Ints, algebra: int, budget: Budget) -> Reals:
     """If one tree for all is too large, each half of the questions gets its own, in which more is barren."""
     try:
-        return _Solver(problem, components, literals, algebra, budget).solve()
+        touched, base = _prepared(problem, components, literals, budget)
+        plan = plan_tree(base.network, budget)
+        if not _is_cheaper_apart(touched, components, literals, base.network, plan, budget):
+            return _Solver(touched, base, plan, literals, algebra, budget).solve()
     except TooWide:
         if len(literals) <= 1 or budget.seconds_used > budget.seconds:
             raise
@@ -69,15 +74,42 @@ def _answer_tied(problem: Problem, components: Components, literals: Ints, algeb
     return np.concatenate(results)
 
 
+def _prepared(problem: Problem, components: Components, literals: Ints, budget: Budget) -> tuple[Problem, Encoded]:
+    problem = problem.with_only(*touched_members(problem, components, literals, budget))
+    return problem, encode(problem, _tied_leaves(problem, components, literals, budget), budget)
+
+
+def _tied_leaves(problem: Problem, components: Components, literals: Ints, budget: Budget) -> NDArray[np.bool_]:
+    return nodes_below(problem.gates, literals, budget)[: problem.gates.first] & (components.of_leaf > 0)
+
+
+def _is_cheaper_apart(
+    problem: Problem, components: Components, literals: Ints, network: Network, plan: Plan, budget: Budget
+) -> bool:
+    """Whether a few of the questions suggest that even a tree for each would cost less than this one."""
+    share = plan.products.sum() / max(len(literals), 1) - _PRODUCTS_PER_TREE - _PRODUCTS_PER_WEIGHT * size_of(network)
+    if len(literals) < 2 or share <= 0:
+        return False
+    for probe in {0, len(literals) // 2, len(literals) - 1}:
+        alone = encode(problem, _tied_leaves(problem, components, literals[probe : probe + 1], budget), budget).network
+        if len(alone.scope) == len(network.scope):
+            return False
+        try:
+            if plan_tree(alone, budget, share).products.sum() > share:
+                return False
+        except TooWide:
+            return False
+    return True
+
+
 class _Solver:
     """Answers questions from one junction tree of the components that they touch."""
 
-    def __init__(self, problem: Problem, components: Components, literals: Ints, algebra: int, budget: Budget) -> None:
-        self.problem = problem.with_only(*touched_members(problem, components, literals, budget))
+    def __init__(
+        self, problem: Problem, base: Encoded, plan: Plan, literals: Ints, algebra: int, budget: Budget
+    ) -> None:
+        self.problem, self.base, self.plan = problem, base, plan
         self.literals, self.algebra, self.budget = literals, algebra, budget
-        is_wanted = nodes_below(problem.gates, literals, budget)[: problem.gates.first] & (components.of_leaf > 0)
-        self.base = encode(self.problem, is_wanted, budget)
-        self.plan = plan_tree(self.base.network, budget)
         self.results = np.full(len(literals), np.nan)
 
     def solve(self) -> Reals:
@@ -88,8 +120,10 @@ class _Solver:
             return self._read(self.base.network, self.plan, events)
 
         self._decouple(indexes(is_compound), 1)
-        is_heavy = uses_below(gates, self.base.leaf_events < 0, literals, self.budget) > MANY_INDEPENDENT_LEAVES
-        self._decouple(self._open(is_heavy), _FEW_JOINT_STATES)
+        uses = uses_below(gates, self.base.leaf_events < 0, literals, self.budget)
+        is_heavy = uses > MANY_INDEPENDENT_LEAVES
+        # Each joint state may cost a pass over a formula, but a table costs many times more for each of its leaves.
+        self._decouple(self._open(is_heavy), int(np.clip(np.sqrt(uses.max()), _FEW_JOINT_STATES, _MOST_JOINT_STATES)))
         cheap = _CHEAP_GROWTH * self.plan.clique_cells + _CHEAP_CELLS
         attempts: list[Callable[[Ints], None]] = [
             lambda questions: self._share_tree(questions, cheap),
@@ -107,7 +141,7 @@ class _Solver:
             self._share_tree(self._open(), np.inf)
         return self.results
 
-    def _open(self, among: np.ndarray | bool = True) -> Ints:
+    def _open(self, among: NDArray[np.bool_] | bool = True) -> Ints:
         return indexes(np.isnan(self.results) & among)
 
     def _read(self, network: Network, plan: Plan, events: Ints) -> Reals:

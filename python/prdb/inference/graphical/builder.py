@@ -62,21 +62,25 @@ class Builder:
             np.full(len(sources), 2), np.column_stack((sources, targets)).ravel(), table_start[:-1], weights
         )
 
+    def add_tests(self, start: Ints, events: Ints) -> Ints:
+        """A new Boolean for each run of events of one variable, true where they all are. Returns those events."""
+        sources = self.variables_of(events[start[:-1]])
+        tests = self.add_variables(np.full(len(sources), 2))
+        self.require_mappings(sources, tests)
+        row_start, run = starts(self.state_counts(sources)), owners(start)
+        rows, is_denial = (row_start[:-1] - self.state_start[sources])[run] + (events >> 1), events & 1 == 1
+        demands = np.bincount(run[~is_denial], minlength=len(sources))
+        images = np.bincount(rows[~is_denial], minlength=row_start[-1]) == demands[owners(row_start)]
+        images[rows[is_denial]] = False
+        self.add_mappings(sources, tests, images)
+        return 2 * (self.state_start[tests] + 1)
+
     def as_booleans(self, events: Ints) -> Ints:
         """The same events as states of variables with two states: new ones, one for each event, where need be."""
-        variables = self.variables_of(events)
-        counts = self.state_counts(variables)
-        is_wide = counts != 2
+        is_wide = self.state_counts(self.variables_of(events)) != 2
         if is_wide.any():
-            sources = variables[is_wide]
-            indicators = self.add_variables(np.full(len(sources), 2))
-            self.require_mappings(sources, indicators)
-            row_start = starts(counts[is_wide])
-            images = np.zeros(row_start[-1], np.int32)
-            images[row_start[:-1] + (events[is_wide] >> 1) - self.state_start[sources]] = 1
-            self.add_mappings(sources, indicators, images)
             events = events.copy()
-            events[is_wide] = 2 * (self.state_start[indicators] + 1) + (events[is_wide] & 1)
+            events[is_wide] = self.add_tests(np.arange(np.count_nonzero(is_wide) + 1, dtype=np.int32), events[is_wide])
         return events
 
     def build(self) -> Network:

@@ -20,6 +20,8 @@ from prdb.inference.graphical.runs import indexes, owners
 from prdb.inference.graphical.simplify import simplify
 from prdb.inference.kernels import Ints
 
+_WORKING_BYTES_PER_CHOICE = 48
+
 
 class Encoded(NamedTuple):
     network: Network
@@ -43,6 +45,7 @@ def encode(problem: Problem, is_wanted: NDArray[np.bool_], budget: Budget, keep_
     """All the problem's factors and constraints. Only the events of the wanted leaves are sure to mean anything."""
     if (problem.constraints == FALSE).any():
         raise Unsatisfiable(np.zeros(1, np.int32))
+    budget.require(_WORKING_BYTES_PER_CHOICE * len(problem.factors.choices))
     builder, events = Builder(budget), no_events(problem)
     is_needed = is_wanted.copy()
     is_needed[problem.factors.choices[problem.factors.choices >> 1 < len(events)] >> 1] = True

@@ -5,6 +5,7 @@ walk crosses each edge twice, so the chain adds at most two Booleans to any cliq
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prdb.inference.circuit import Gates
 from prdb.inference.graphical.builder import Builder
@@ -40,14 +41,37 @@ def add_gates(builder: Builder, problem: Problem, gates: Gates, literals: Ints, 
         start, inputs = gather_runs(gates.start, gates.children, nodes - gates.first)
         if problem.labels is not None:
             inputs = inputs[np.lexsort((problem.labels[inputs >> 1], owners(start)))]
-        leaves = problem.in_order(indexes(np.bincount(inputs >> 1)[: gates.first]))
-        booleans = builder.as_booleans(leaf_events[leaves])
         outputs = builder.add_variables(np.full(len(nodes), 2))
         events[nodes] = 2 * (builder.state_start[outputs] + 1)
-        wires = events.copy()
-        wires[leaves] = booleans
-        _add_all(builder, start, wires[inputs >> 1] ^ (inputs & 1), outputs, np.argsort(nodes).astype(np.int32))
+        wires = events[inputs >> 1] ^ (inputs & 1)
+        is_merged, is_kept = _merge_values(builder, start, wires)
+        leaves = problem.in_order(indexes(np.bincount(inputs[~is_merged] >> 1)[: gates.first]))
+        booleans = events.copy()
+        booleans[leaves] = builder.as_booleans(events[leaves])
+        wires = np.where(is_merged, wires, booleans[inputs >> 1] ^ (inputs & 1))[is_kept]
+        start = starts(np.add.reduceat(is_kept, start[:-1], dtype=np.int32))
+        _add_all(builder, start, wires, outputs, np.argsort(nodes).astype(np.int32))
     return events[literals >> 1] ^ (literals & 1)
+
+
+def _merge_values(builder: Builder, start: Ints, wires: Ints) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Where a gate reads several values of one variable, put a single test of it in their places.
+
+    Returns which wires were replaced, and which are still needed. Each gate keeps at least two.
+    """
+    variables = builder.variables_of(wires)
+    is_merged, is_kept = np.zeros(len(wires), np.bool_), np.ones(len(wires), np.bool_)
+    places = indexes(builder.state_counts(variables) > 2)
+    if not len(places):
+        return is_merged, is_kept
+    pairs = owners(start)[places].astype(np.int64) << 32 | variables[places]
+    counts = np.unique(pairs, return_counts=True)[1]
+    run_start, places = gather_runs(starts(counts), places[np.argsort(pairs, kind="stable")], indexes(counts > 1))
+    wires[places] = builder.add_tests(run_start, wires[places])[owners(run_start)]
+    is_merged[places], is_kept[places] = True, False
+    is_kept[places[run_start[:-1]]] = True
+    is_kept[start[:-1][np.add.reduceat(is_kept, start[:-1], dtype=np.int32) == 1] + 1] = True
+    return is_merged, is_kept
 
 
 def _add_all(builder: Builder, start: Ints, inputs: Ints, outputs: Ints, children_first: Ints) -> None:

@@ -17,7 +17,7 @@ from prdb.inference.graphical.network import Network, state_count, variables_of
 from prdb.inference.graphical.orders import LARGEST_CLIQUE, Forest, order_components
 from prdb.inference.graphical.runs import indexes, lengths_of
 from prdb.inference.graphical.simplify import incidence
-from prdb.inference.kernels import Ints, Longs, Meter, Reals, entry, inline, kernel, run, spend
+from prdb.inference.kernels import Ints, Longs, Meter, OutOfTime, Reals, entry, inline, kernel, run, spend
 from prdb.inference.tables import NONE
 from prdb.inference.workspace import TOP, Workspace, push, pushed_since, run_in_workspace, take_filled
 
@@ -91,7 +91,10 @@ def _forest(network: Network, budget: Budget, cost_allowed: float, must_finish: 
 
 def plan_tree(network: Network, budget: Budget, cells_allowed: float = inf, memory_bytes: int | None = None) -> Plan:
     """Raises TooWide if the cliques have more than `cells_allowed`, or could not be visited within the budget."""
-    forest, cells = _forest(network, budget, cells_allowed, must_finish=False)
+    try:
+        forest, cells = _forest(network, budget, cells_allowed, must_finish=False)
+    except OutOfTime:
+        raise TooWide(f"No good order of elimination was found in {budget.seconds:g} s.") from None
     if cells == inf:
         raise TooWide(
             f"Every order that was tried needs a table of over {min(LARGEST_CLIQUE, cells_allowed):.2g} cells."

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from prdb.inference.decompose import find
 from prdb.inference.graphical.network import Incidence, Network, state_count, variables_of
-from prdb.inference.kernels import Ints, Meter, entry, inline, kernel, spend
-from prdb.inference.ordering import Cliques, plan_order
+from prdb.inference.kernels import SEARCHING, Ints, Meter, entry, inline, kernel, spend
+from prdb.inference.ordering import LEAST_FILL, SMALLEST_TABLE, Cliques, plan_order
 from prdb.inference.tables import NONE
 from prdb.inference.workspace import TOP, Workspace, push, pushed_since, take, take_filled
 
@@ -17,7 +17,7 @@ LARGEST_CLIQUE = float(1 << 38)
 
 _CELLS_PER_STEP = 12  # Another plan is made only while the tables cost this much for each step spent on planning.
 _MOST_EFFORT = 30_000_000
-_TRIALS_WITHOUT_SUCCESS = 6
+_TRIALS_WITHOUT_SUCCESS, _EFFORT_WITHOUT_SUCCESS = 8, 3_000_000
 
 
 class Forest(NamedTuple):
@@ -65,7 +65,9 @@ def _explore(
 
 
 @kernel
-def _best_order(meter: Meter, work: Workspace, cliques: Cliques, cost_allowed: float, best: Ints) -> float:
+def _best_order(
+    meter: Meter, work: Workspace, cliques: Cliques, cost_allowed: float, is_timed: bool, best: Ints
+) -> float:
     """Returns the cost. If that is infinite, `best` is the plan that got furthest, and then the other vertices."""
     top = work.state[TOP]
     cost, fewest_left, effort, heuristic = inf, len(best) + 1, 0, 0
@@ -82,8 +84,11 @@ def _best_order(meter: Meter, work: Workspace, cliques: Cliques, cost_allowed: f
                 best[step] = plan.order[step]
         work.state[TOP] = top
         effort, heuristic = effort + plan.effort + 8 * len(best) + 100, heuristic + 1
-        if fewest_left and heuristic == _TRIALS_WITHOUT_SUCCESS:
+        is_hopeless = heuristic == _TRIALS_WITHOUT_SUCCESS or effort > _EFFORT_WITHOUT_SUCCESS
+        if fewest_left and is_hopeless and heuristic > (LEAST_FILL if cost_allowed == inf else SMALLEST_TABLE):
             break
+        meter.counters[SEARCHING] = int(is_timed and heuristic > LEAST_FILL)
+    meter.counters[SEARCHING] = 0
     return cost
 
 
@@ -147,7 +152,9 @@ def order_components(
             cost += float(cliques.states[0]) * (cliques.states[1] if count == 2 else 1)
         else:
             best = take(work, count)
-            cost += _best_order(meter, work, cliques, inf if must_finish else cost_allowed - cost, best)
+            cost += _best_order(
+                meter, work, cliques, inf if must_finish else cost_allowed - cost, not must_finish, best
+            )
             for step in range(count):
                 best[step] = found[best[step]]
             for step in range(count):
