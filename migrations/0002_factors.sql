@@ -58,7 +58,8 @@ COMMENT ON COLUMN prdb.func.func IS 'The combinations of positive weight: [[valu
 COMMENT ON COLUMN prdb.func.digest IS 'SHA-256 of the function in its one canonical spelling.';
 COMMENT ON COLUMN prdb.func.sizes IS 'How many values each position lists.';
 COMMENT ON COLUMN prdb.func.labels IS 'The texts of those values, position after position.';
-COMMENT ON COLUMN prdb.func.entries IS 'For each combination and position, a value''s number from 0: little-endian int32.';
+COMMENT ON COLUMN prdb.func.entries IS
+    'For each combination and position, a value''s number from 0: little-endian int32.';
 COMMENT ON COLUMN prdb.func.weights IS 'The weight of each combination: little-endian float64.';
 
 CREATE TABLE prdb.factor (

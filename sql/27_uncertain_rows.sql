@@ -7,8 +7,9 @@
 CREATE OR REPLACE FUNCTION prdb.invalidate_plans(member regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET prdb.follow_ddl = off AS $$
 BEGIN
-    -- Changes nothing, but rewrites the pg_class row, and so every session plans its statements on the table afresh.
-    EXECUTE format('ALTER TABLE ONLY %s RESET (prdb_no_such_option)', prdb.table_sql(member));
+    -- Changes nothing, but has every session plan afresh. Unlike ALTER TABLE, it accepts a table that is being read.
+    EXECUTE format('CREATE POLICY prdb_touch ON %1$s USING (false); DROP POLICY prdb_touch ON %1$s',
+                   prdb.table_sql(member));
 END $$;
 COMMENT ON FUNCTION prdb.invalidate_plans IS 'Internal: invalidates the cached plans that read a table or partition.';
 
@@ -102,7 +103,8 @@ DECLARE
 BEGIN
     PERFORM prdb.lock_declaration(tbl);
     PERFORM prdb.forget_rows(tbl);
-    PERFORM prdb.drop_checks(part, prdb.group_triggers() || prdb.movement_trigger(), ARRAY[prdb.probability_constraint()])
+    PERFORM prdb.drop_checks(
+        part, prdb.group_triggers() || prdb.movement_trigger(), ARRAY[prdb.probability_constraint()])
     FROM unnest(prdb.table_tree(tbl)) AS part;
     IF prob IS NOT NULL THEN
         PERFORM prdb.require_probability_column(tbl, prob);

@@ -69,7 +69,8 @@ BEGIN
         -- The event has only the new name. The old one is the declared name that the table has lost.
         PERFORM prdb.require_current_factors(model.tbl);
         PERFORM prdb.record_rename(model.tbl, old_name, attname)
-        FROM unnest(columns || model.key_columns || ARRAY(SELECT col FROM prdb.column_declaration WHERE tbl = model.tbl))
+        FROM unnest(columns || model.key_columns || ARRAY(
+            SELECT col FROM prdb.column_declaration WHERE tbl = model.tbl))
              AS old_name, pg_attribute
         WHERE attrelid = rel AND attnum = renamed_column
           AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = rel AND attname = old_name);
@@ -106,7 +107,8 @@ BEGIN
         WHERE (SELECT relkind FROM pg_class WHERE oid = member) = 'r'
           AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = member AND conname = wanted));
 END $$;
-COMMENT ON FUNCTION prdb.missing_constraints IS 'Internal: those of our constraints that a table should have but lacks.';
+COMMENT ON FUNCTION prdb.missing_constraints IS
+    'Internal: those of our constraints that a table should have but lacks.';
 
 -- Our checks are known by their names, so on a declared table those names and those checks must stay together.
 CREATE OR REPLACE FUNCTION prdb.require_check_names(catalogue regclass, object oid) RETURNS void

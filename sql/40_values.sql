@@ -18,15 +18,21 @@ DECLARE
     fits boolean;
     declared text;
 BEGIN
-    IF column_name IS NULL THEN
+    SELECT * INTO cells FROM prdb.column_declaration WHERE tbl = rel AND col = column_name;
+    -- The commonest cases need no query of their own.
+    IF column_name IS NULL OR cardinality(texts) <= 100 AND texts <@ cells.domain
+       OR cells.domain IS NULL AND cells.one_spelling AND cells.type = ANY ('{bool, int4, text}'::regtype[]) THEN
         FOREACH given IN ARRAY texts LOOP
-            spelled := given::boolean::text;
+            CASE coalesce(cells.type, 'bool')
+                WHEN 'bool'::regtype THEN spelled := given::boolean::text;
+                WHEN 'int4'::regtype THEN spelled := given::integer::text;
+                ELSE spelled := given;
+            END CASE;
             identity := spelled;
             RETURN NEXT;
         END LOOP;
         RETURN;
     END IF;
-    SELECT * INTO cells FROM prdb.column_declaration WHERE tbl = rel AND col = column_name;
     -- A cast would cut a string or round a number to the column's size, so compare with the unsized value.
     FOR given, spelled, fits, identity, declared IN EXECUTE format(
         'SELECT unnest(array_agg(given) FILTER (WHERE is_given)), unnest(array_agg(spelled) FILTER (WHERE is_given)),
@@ -42,7 +48,8 @@ BEGIN
     LOOP
         IF NOT fits THEN
             RAISE data_exception USING MESSAGE = format(
-                'value "%s" is too long or too precise for type %s', left(given, 200), format_type(cells.type, cells.typmod));
+                'value "%s" is too long or too precise for type %s',
+                left(given, 200), format_type(cells.type, cells.typmod));
         ELSIF cells.domain IS NOT NULL AND declared IS NULL THEN
             RAISE data_exception USING MESSAGE = format(
                 'value "%s" is not in the domain %s', left(given, 200), prdb.row_label(cells.domain::text));
@@ -92,7 +99,8 @@ DECLARE
     bad_row text;
 BEGIN
     IF cells.domain IS NOT NULL AND (SELECT relkind FROM pg_class WHERE oid = member) = 'r' THEN
-        EXECUTE format('ALTER TABLE %1$s DROP CONSTRAINT IF EXISTS %2$I, ADD CONSTRAINT %2$I CHECK (prdb.in_domain(%3$s))',
+        EXECUTE format(
+            'ALTER TABLE %1$s DROP CONSTRAINT IF EXISTS %2$I, ADD CONSTRAINT %2$I CHECK (prdb.in_domain(%3$s))',
                        prdb.table_sql(member), cells.domain_check, prdb.domain_test_sql(cells));
     END IF;
 EXCEPTION WHEN check_violation THEN
@@ -109,7 +117,8 @@ EXCEPTION WHEN check_violation THEN
         HINT = 'Add the value to the domain, or set the cell to NULL.',
         TABLE = prdb.table_label(member), COLUMN = cells.col;
 END $$;
-COMMENT ON FUNCTION prdb.add_domain_check IS 'Internal: keeps the present and later rows of a leaf in a declared domain.';
+COMMENT ON FUNCTION prdb.add_domain_check IS
+    'Internal: keeps the present and later rows of a leaf in a declared domain.';
 
 CREATE OR REPLACE FUNCTION prdb.spellings_in_use(model prdb.declaration) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -13,7 +13,8 @@ BEGIN
                '{bool, int2, int4, int8, text, varchar, bpchar, uuid, bytea, date, time, timestamp, timestamptz}'
                ::regtype[]))
     INTO STRICT cells
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = prdb.base_type(atttypid), prdb.column_signature(rel, ARRAY[column_name])
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = prdb.base_type(atttypid),
+         prdb.column_signature(rel, ARRAY[column_name])
     WHERE attrelid = rel AND attname = column_name;
     -- A renamed column keeps its constraint, and long names are cut, so the plain name may be taken.
     WHILE texts IS NOT NULL AND (cells.domain_check IS NULL OR EXISTS (
@@ -79,7 +80,8 @@ DECLARE
     repeated text;
 BEGIN
     IF array_ndims(texts) IS DISTINCT FROM 1 OR num_nulls(VARIADIC texts) > 0 THEN
-        RAISE invalid_parameter_value USING MESSAGE = named || ' must be a list of one or more values, none of them null';
+        RAISE invalid_parameter_value USING
+            MESSAGE = named || ' must be a list of one or more values, none of them null';
     ELSIF cardinality(texts) > most THEN
         RAISE program_limit_exceeded USING MESSAGE = format('%s has more than %s values', named, most),
             HINT = 'Declare no domain, and let factors list the values of each cell.';
@@ -118,7 +120,8 @@ BEGIN
     IF retyped AND changed IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('cannot change the type of column "%s" of table "%s"', column_name, prdb.table_label(rel)),
-            DETAIL = format('Its factors list the value "%s", which the new type spells otherwise or equates with another.',
+            DETAIL = format(
+                'Its factors list the value "%s", which the new type spells otherwise or equates with another.',
                             left(changed, 200)),
             HINT = 'Drop those factors first, and add them again afterwards.';
     END IF;

@@ -41,7 +41,8 @@ RETURN CASE WHEN NOT pg_catalog.starts_with(key, '=') THEN key::text[]
             ELSE prdb.record_fields(pg_catalog.substr(key, 2)) END;
 COMMENT ON FUNCTION prdb.key_texts IS 'Internal: the texts in either form of a key of so many columns.';
 
-CREATE OR REPLACE FUNCTION prdb.key_sql(key_columns name[], row_sql text, speller text DEFAULT 'value_text') RETURNS text
+CREATE OR REPLACE FUNCTION prdb.key_sql(key_columns name[], row_sql text, speller text DEFAULT 'value_text')
+RETURNS text
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     col name;
@@ -63,7 +64,7 @@ DECLARE
 BEGIN
     FOR place IN 1 .. cardinality(key_columns) LOOP
         SELECT atttypid INTO type FROM pg_attribute WHERE attrelid = tbl AND attname = key_columns[place];
-        IF type = ANY ('{int2, int4, int8, text, varchar, uuid}'::regtype[]) THEN  -- spares the commonest keys two lookups
+        IF type = ANY ('{int2, int4, int8, text, varchar, uuid}'::regtype[]) THEN  -- saves two lookups
             test := format('%s AND t.%I = (%s)[%s]::%s', test, key_columns[place], texts_sql, place, type);
         ELSE
             given := format('(%s)[%s]::%s', texts_sql, place, format_type(prdb.base_type(type), -1));
@@ -120,10 +121,11 @@ DECLARE
 BEGIN
     RAISE foreign_key_violation USING
         MESSAGE = format('table "%s" has no row with the key %s', prdb.table_label(rel),
-                         coalesce('"' || prdb.row_label(array_to_string(prdb.key_texts(key, 1), ',')) || '"', 'NULL')),
+                         CASE WHEN key IS NULL THEN 'NULL'
+                              ELSE '"' || prdb.row_label(array_to_string(prdb.key_texts(key, 1), ',')) || '"' END),
         DETAIL = format('Its primary key is (%s).', array_to_string(key_columns, ', ')),
-        HINT = CASE WHEN cardinality(key_columns) > 1 THEN 'Give the key as a row, such as ROW(1, ''a''). ' ELSE '' END
-               || 'A row must be inserted before the statement that names it.';
+        HINT = CASE WHEN cardinality(key_columns) > 1 THEN 'Give the key as a row, such as ROW(1, ''a'').'
+                    ELSE 'Insert the row first.' END;
 END $$;
 COMMENT ON FUNCTION prdb.refuse_missing_row IS 'Internal: raises the error for a key that no row has.';
 
@@ -140,17 +142,26 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION prdb.stored_key IS 'Internal: the key as its row spells it; NULL if the caller sees no such row.';
 
--- The low cost lets the planner inline prdb.= around a call, and so use the index.
-CREATE OR REPLACE FUNCTION prdb.rv(tbl regclass, key anycompatible, col name DEFAULT NULL) RETURNS prdb.rv
-LANGUAGE plpgsql STABLE COST 1 SET search_path = pg_catalog, pg_temp AS $$
+-- Volatile, so that it sees a row which the calling statement has just inserted.
+CREATE OR REPLACE FUNCTION prdb.require_row(variable prdb.rv) RETURNS prdb.rv
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    given prdb.rv := prdb.unchecked_rv(tbl, key, col);
-    stored text := prdb.stored_key(given.tbl, prdb.require_variables(given.tbl, (prdb.target_of(given)).col), given.key);
+    key_columns name[] := prdb.require_variables(variable.tbl, (prdb.target_of(variable)).col);
+    stored text := prdb.stored_key(variable.tbl, key_columns, variable.key);
 BEGIN
     IF stored IS NULL THEN
-        PERFORM prdb.refuse_missing_row(given.tbl, given.key);
+        PERFORM prdb.refuse_missing_row(variable.tbl, variable.key);
     END IF;
-    RETURN ROW(given.tbl, stored, col)::prdb.rv;
+    RETURN ROW(variable.tbl, stored, variable.col)::prdb.rv;
+END $$;
+COMMENT ON FUNCTION prdb.require_row IS
+    'Internal: a variable with the stored spelling of its key; refuses a missing row.';
+
+-- The low cost lets the planner inline prdb.= around a call, and so use the index.
+CREATE OR REPLACE FUNCTION prdb.rv(tbl regclass, key anycompatible, col name DEFAULT NULL) RETURNS prdb.rv
+LANGUAGE plpgsql STABLE COST 1 AS $$
+BEGIN
+    RETURN prdb.require_row(prdb.unchecked_rv(tbl, key, col));
 END $$;
 COMMENT ON FUNCTION prdb.rv IS
     'The existence of the row with this primary key or, with col, that cell. Give a composite key as a row.';
@@ -158,7 +169,8 @@ COMMENT ON FUNCTION prdb.rv IS
 CREATE OR REPLACE FUNCTION prdb.same_rv(one prdb.rv, other prdb.rv) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (one).tbl = (other).tbl AND (one).key = (other).key AND (one).col IS NOT DISTINCT FROM (other).col;
-COMMENT ON FUNCTION prdb.same_rv IS 'Internal: equality of variables, in a form that can use an index under row security.';
+COMMENT ON FUNCTION prdb.same_rv IS
+    'Internal: equality of variables, in a form that can use an index under row security.';
 
 DO $$ BEGIN
     IF pg_catalog.to_regoperator('prdb.=(prdb.rv, prdb.rv)') IS NULL THEN

@@ -86,46 +86,47 @@ BEGIN
             PERFORM prdb.or_raise(NULL::boolean);
         END IF;
         INSERT INTO prdb.func
-        VALUES (nextval('prdb.func_id'), function::jsonb, wanted, packed.sizes, packed.labels, packed.entries, packed.weights)
+        VALUES (nextval('prdb.func_id'), function::jsonb, wanted,
+                packed.sizes, packed.labels, packed.entries, packed.weights)
         ON CONFLICT (digest) DO NOTHING RETURNING funcid INTO stored;
     END LOOP;
     RETURN stored;
 END $$;
 REVOKE ALL ON FUNCTION prdb.store_function FROM PUBLIC;
-COMMENT ON FUNCTION prdb.store_function IS 'Internal: the funcid of a canonical function, which is stored if it is new.';
+COMMENT ON FUNCTION prdb.store_function IS
+    'Internal: the funcid of a canonical function, which is stored if it is new.';
 
 CREATE OR REPLACE FUNCTION prdb.store_factors(
     caller prdb.own_role, variables prdb.factor_rv[], functions text[], arities integer[], function_numbers integer[],
     derived boolean) RETURNS bigint[]
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET work_mem = '128MB' SET plan_cache_mode = force_generic_plan AS $$
+SET search_path = pg_catalog, pg_temp SET work_mem = '128MB' SET plan_cache_mode = force_generic_plan
+SET client_min_messages = error AS $$
 DECLARE
     funcids bigint[];
     fids bigint[];
     repeated prdb.rv;
 BEGIN
-    PERFORM prdb.begin_factor_write(caller, ARRAY(SELECT DISTINCT (rv).tbl FROM unnest(variables) ORDER BY 1));
+    PERFORM prdb.begin_factor_write(caller, ARRAY(SELECT DISTINCT (rv).tbl FROM unnest(variables)));
     SELECT (rv).tbl, (rv).key, (rv).col INTO repeated
     FROM unnest(variables) WHERE arities[function_numbers[fid]] > 1 GROUP BY fid, 1, 2, 3 HAVING count(*) > 1 LIMIT 1;
     IF FOUND THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('a factor names %s twice', prdb.describe_variable(repeated));
+        RAISE invalid_parameter_value USING MESSAGE = format(
+            'a factor names %s twice', prdb.describe_variable(repeated));
     END IF;
-    funcids := ARRAY(SELECT prdb.store_function(function, arity) FROM unnest(functions, arities) AS new(function, arity));
+    funcids := ARRAY(
+        SELECT prdb.store_function(function, arity) FROM unnest(functions, arities) AS new(function, arity));
     fids := ARRAY(SELECT nextval('prdb.factor_id') FROM unnest(function_numbers));
     INSERT INTO prdb.factor
     SELECT fid, funcids[number], arities[number], derived FROM unnest(fids, function_numbers) AS new(fid, number);
     INSERT INTO prdb.factor_rv SELECT fids[fid], rv, pos, part FROM unnest(variables);
+    IF cardinality(fids) >= (SELECT greatest(reltuples, 10000) FROM pg_class WHERE oid = 'prdb.factor'::regclass) THEN
+        ANALYZE (SKIP_LOCKED) prdb.factor_rv, prdb.factor, prdb.func (funcid);
+    END IF;
     RETURN fids;
 END $$;
 COMMENT ON FUNCTION prdb.store_factors IS
     'Internal: stores factors. The fid of each variable is its factor''s place in function_numbers.';
-
-CREATE OR REPLACE FUNCTION prdb.analyze_factors() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
-BEGIN
-    ANALYZE (SKIP_LOCKED) prdb.factor_rv, prdb.factor, prdb.func (funcid);
-END $$;
-COMMENT ON FUNCTION prdb.analyze_factors IS 'Internal: updates the planner''s statistics after a large load.';
 
 CREATE OR REPLACE FUNCTION prdb.lock_factor(caller prdb.own_role, factor_id bigint) RETURNS prdb.rv[]
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
@@ -140,7 +141,8 @@ BEGIN
     END IF;
     RETURN targets;
 END $$;
-COMMENT ON FUNCTION prdb.lock_factor IS 'Internal: locks a factor of the caller''s; returns its variables without keys.';
+COMMENT ON FUNCTION prdb.lock_factor IS
+    'Internal: locks a factor of the caller''s; returns its variables without keys.';
 
 CREATE OR REPLACE FUNCTION prdb.replace_function(caller prdb.own_role, factor_id bigint, function text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
@@ -167,4 +169,5 @@ BEGIN
         DELETE FROM prdb.factor_rv WHERE fid = factor_id;
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.delete_factor IS 'Internal: removes a factor of the caller''s, also one that a delete has cut.';
+COMMENT ON FUNCTION prdb.delete_factor IS
+    'Internal: removes a factor of the caller''s, also one that a delete has cut.';

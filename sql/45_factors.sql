@@ -9,7 +9,8 @@ return functions.canonical(texts, signatures, tables, columns)
 $$;
 COMMENT ON FUNCTION prdb.python_canonical_functions IS 'Internal: see prdb.canonical_functions.';
 
-CREATE OR REPLACE FUNCTION prdb.canonical_functions(functions text[], signatures text[], targets prdb.rv[]) RETURNS text[]
+CREATE OR REPLACE FUNCTION prdb.canonical_functions(functions text[], signatures text[], targets prdb.rv[])
+RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF num_nulls(VARIADIC functions) > 0 THEN
@@ -48,33 +49,34 @@ BEGIN
     PERFORM prdb.require_variables(tbl, col) FROM unnest(targets);
     RETURN tables;
 END $$;
-COMMENT ON FUNCTION prdb.lock_targets IS 'Internal: readies tables for factors, and keeps their declarations as they are.';
+COMMENT ON FUNCTION prdb.lock_targets IS
+    'Internal: readies tables for factors, and keeps their declarations as they are.';
 
-CREATE OR REPLACE FUNCTION prdb.lock_rows(rel regclass, variables prdb.factor_rv[]) RETURNS prdb.factor_rv[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE OR REPLACE FUNCTION prdb.lock_rows(rel regclass, variables prdb.rv[], owners integer[], positions integer[])
+RETURNS prdb.factor_rv[] LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     key_columns name[] := (SELECT key_columns FROM prdb.declaration WHERE tbl = rel);
-    found_variables prdb.factor_rv[];
+    placed prdb.factor_rv[];
 BEGIN
     -- The lock makes a concurrent delete or change of key wait until it can see the new factors.
     EXECUTE format(
         'SELECT ARRAY(
              SELECT ROW(given.fid, ROW($1, %s, given.col), given.pos, t.tableoid)::prdb.factor_rv
-             FROM (SELECT fid, pos, (rv).col, prdb.key_texts((rv).key, %s) COLLATE "default" AS texts
-                   FROM unnest($2) OFFSET 0) AS given
+             FROM (SELECT fid, pos, col, prdb.key_texts(key, %s) COLLATE "default" AS texts
+                   FROM unnest($2, $3, $4) AS listed(tbl, key, col, fid, pos) WHERE tbl = $1 OFFSET 0) AS given
              JOIN %s AS t ON %s FOR KEY SHARE OF t)',
         prdb.key_sql(key_columns, 't'), cardinality(key_columns), prdb.table_sql(rel),
         prdb.key_match_sql(rel, key_columns, 'given.texts'))
-    INTO found_variables USING rel, variables;
-    IF cardinality(found_variables) < cardinality(variables) THEN
-        PERFORM prdb.refuse_missing_row(rel, (given.rv).key)
-        FROM unnest(variables) AS given
-        JOIN (SELECT fid, pos FROM unnest(variables) EXCEPT SELECT fid, pos FROM unnest(found_variables)
-              ORDER BY 1, 2 LIMIT 1) AS missing USING (fid, pos);
+    INTO placed USING rel, variables, owners, positions;
+    IF cardinality(placed) < (SELECT count(*) FROM unnest(variables) WHERE tbl = rel) THEN
+        PERFORM prdb.refuse_missing_row(rel, key)
+        FROM unnest(variables, owners, positions) AS listed(tbl, key, col, fid, pos)
+        WHERE tbl = rel AND (fid, pos) NOT IN (SELECT fid::integer, pos FROM unnest(placed));
     END IF;
-    RETURN found_variables;
+    RETURN placed;
 END $$;
-COMMENT ON FUNCTION prdb.lock_rows IS 'Internal: finds and locks the rows of variables; fills in their keys and partitions.';
+COMMENT ON FUNCTION prdb.lock_rows IS
+    'Internal: finds and locks the rows of those variables that are in one table, and gives them their stored form.';
 
 CREATE OR REPLACE FUNCTION prdb.add_factors(
     variables prdb.rv[], arities integer[], functions text[], derived boolean DEFAULT false) RETURNS bigint[]
@@ -83,12 +85,11 @@ SET search_path = pg_catalog, pg_temp SET work_mem = '128MB' SET plan_cache_mode
 DECLARE
     targets prdb.rv[] := ARRAY(
         SELECT DISTINCT prdb.target_of(ROW(tbl, NULL, col)) FROM unnest(variables) GROUP BY tbl, col);
-    target_numbers integer[];
-    given prdb.factor_rv[];
+    owners integer[];  -- for each variable, the place of its factor in the arguments
+    positions integer[];
     placed prdb.factor_rv[];
     rel regclass;
     kinds record;
-    fids bigint[];
 BEGIN
     IF (0 < ALL (arities)) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'a factor needs at least one variable';
@@ -100,38 +101,31 @@ BEGIN
         RETURN '{}';
     END IF;
 
-    given := ARRAY(
-        SELECT ROW(fid, variable, pos, NULL)::prdb.factor_rv
-        FROM (SELECT unnest(variables) AS variable, unnest(owners) AS fid, unnest(positions) AS pos
-              FROM (SELECT array_agg(fid) AS owners, array_agg(pos) AS positions
-                    FROM (SELECT fid, generate_series(1, arity) AS pos
-                          FROM unnest(arities) WITH ORDINALITY AS factors(arity, fid)) AS places) AS lists) AS zipped);
+    SELECT array_agg(owner::integer), array_agg(pos) INTO owners, positions
+    FROM (SELECT owner, generate_series(1, arity) AS pos
+          FROM unnest(arities) WITH ORDINALITY AS factors(arity, owner)) AS places;
     FOREACH rel IN ARRAY prdb.lock_targets(targets) LOOP
-        placed := placed || prdb.lock_rows(
-            rel, ARRAY(SELECT variable FROM unnest(given) AS variable WHERE (rv).tbl = rel));
+        placed := placed || prdb.lock_rows(rel, variables, owners, positions);
     END LOOP;
 
     -- A function is read once for each list of targets that it comes with.
-    target_numbers := ARRAY(SELECT array_position(targets, prdb.target_of(variable)) FROM unnest(variables) AS variable);
-    SELECT array_agg(function ORDER BY kind) FILTER (WHERE is_first) AS functions,
-           array_agg(signature::text ORDER BY kind) FILTER (WHERE is_first) AS signatures,
-           array_agg(cardinality(signature) ORDER BY kind) FILTER (WHERE is_first) AS arities,
-           array_agg(kind::integer ORDER BY place) AS numbers
-    INTO kinds
-    FROM (SELECT *, dense_rank() OVER alike AS kind, rank() OVER alike = row_number() OVER alike AS is_first
-          FROM (SELECT place, function COLLATE "C",
-                       target_numbers[sum(arity) OVER so_far - arity + 1 : sum(arity) OVER so_far] AS signature
-                FROM unnest(arities, functions) WITH ORDINALITY AS factors(arity, function, place)
-                WINDOW so_far AS (ORDER BY place ROWS UNBOUNDED PRECEDING)) AS signed
-          WINDOW alike AS (ORDER BY function, signature)) AS ranked;
+    functions := ARRAY(SELECT unnest(functions));  -- subscripts start at 1
+    WITH signed AS (
+        SELECT owner, array_agg(array_position(targets, prdb.target_of(ROW(tbl, NULL, col))) ORDER BY pos) AS signature
+        FROM unnest(variables, owners, positions) AS listed(tbl, key, col, owner, pos) GROUP BY owner
+    ), kind AS (
+        SELECT row_number() OVER ()::integer AS number, functions[owner] COLLATE "C" AS function, signature,
+               array_agg(owner) AS members
+        FROM signed GROUP BY 2, 3)
+    SELECT array_agg(function) AS functions, array_agg(signature::text) AS signatures,
+           array_agg(cardinality(signature)) AS arities,
+           ARRAY(SELECT number FROM (SELECT number, unnest(members) AS owner FROM kind) AS listed
+                 ORDER BY owner) AS numbers
+    INTO kinds FROM kind;
 
-    fids := prdb.store_factors(
+    RETURN prdb.store_factors(
         current_user, placed, prdb.canonical_functions(kinds.functions, kinds.signatures, targets),
         kinds.arities, kinds.numbers, derived);
-    IF cardinality(fids) >= 10000 THEN
-        PERFORM prdb.analyze_factors();
-    END IF;
-    RETURN fids;
 END $$;
 COMMENT ON FUNCTION prdb.add_factors(prdb.rv[], integer[], text[], boolean) IS
     'Adds one factor for each arity and function, taking that many variables off the list. Returns their fids.';
@@ -186,7 +180,8 @@ DECLARE
     signature text := ARRAY(SELECT generate_series(1, cardinality(targets)));
 BEGIN
     PERFORM prdb.lock_targets(targets);
-    PERFORM prdb.replace_function(current_user, fid, (prdb.canonical_functions(ARRAY[func], ARRAY[signature], targets))[1]);
+    PERFORM prdb.replace_function(
+        current_user, fid, (prdb.canonical_functions(ARRAY[func], ARRAY[signature], targets))[1]);
 END $$;
 COMMENT ON FUNCTION prdb.set_factor(bigint, text) IS 'Replaces the function of a factor.';
 

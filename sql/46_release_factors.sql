@@ -11,7 +11,8 @@ BEGIN
     END IF;
 END $$;
 REVOKE ALL ON FUNCTION prdb.check_at_commit FROM PUBLIC;
-COMMENT ON FUNCTION prdb.check_at_commit IS 'Internal: schedules the checks, and a look at whether functions are unused.';
+COMMENT ON FUNCTION prdb.check_at_commit IS
+    'Internal: schedules the checks, and a look at whether functions are unused.';
 
 CREATE OR REPLACE FUNCTION prdb.collect_functions(candidates bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
@@ -31,7 +32,8 @@ CREATE OR REPLACE FUNCTION prdb.release_variables(
     rel regclass, cause text, of_key text DEFAULT NULL, of_column name DEFAULT NULL, of_part regclass DEFAULT NULL,
     table_name name DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     fids bigint[];
     funcids bigint[];
@@ -40,7 +42,8 @@ BEGIN
     IF of_key IS NOT NULL THEN
         fids := ARRAY(SELECT fid FROM prdb.factor_rv WHERE (rv).tbl = rel AND (rv).key = of_key COLLATE "C");
     ELSE
-        fids := ARRAY(SELECT fid FROM prdb.factor_rv WHERE (rv).tbl = rel AND prdb.is_among(rv, part, of_column, of_part));
+        fids := ARRAY(
+            SELECT fid FROM prdb.factor_rv WHERE (rv).tbl = rel AND prdb.is_among(rv, part, of_column, of_part));
     END IF;
     IF fids <> '{}' THEN
         WITH gone AS (DELETE FROM prdb.factor WHERE fid = ANY (fids) RETURNING *)
@@ -53,13 +56,15 @@ BEGIN
         SELECT fid, rv, part, is_derived AND pos = cardinality(tables), tables, lost[1],
                coalesce(table_name, prdb.table_label(rel)), cause
         FROM (SELECT *, fid IN (SELECT unnest(derived_fids)) AS is_derived, array_agg((rv).tbl) OVER whole AS tables,
-                     array_agg(rv) FILTER (WHERE is_lost) OVER whole AS lost, last_value(is_lost) OVER whole AS last_is_lost
+                     array_agg(rv) FILTER (WHERE is_lost) OVER whole AS lost,
+                     last_value(is_lost) OVER whole AS last_is_lost
               FROM gone
               WINDOW whole AS (PARTITION BY fid ORDER BY pos ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
         ) AS variables
         WHERE cause IS NOT NULL AND NOT is_lost AND NOT (is_derived AND last_is_lost);
         IF cause IS NULL AND NOT prdb.snapshot_is_stale() THEN
-            PERFORM prdb.collect_functions(funcids);  -- a pending check would stop a restore from dropping the extension
+            -- At once, since a pending check would stop a restore from dropping the extension.
+            PERFORM prdb.collect_functions(funcids);
         ELSE
             PERFORM prdb.check_at_commit(funcids);
         END IF;
@@ -69,7 +74,8 @@ BEGIN
         SELECT array_agg(fid) INTO derived_fids FROM gone WHERE is_defined;
     ELSE
         WITH gone AS (
-            DELETE FROM prdb.severed_rv WHERE (rv).tbl = rel AND prdb.is_among(rv, part, of_column, of_part) RETURNING *)
+            DELETE FROM prdb.severed_rv
+            WHERE (rv).tbl = rel AND prdb.is_among(rv, part, of_column, of_part) RETURNING *)
         SELECT array_agg(fid) INTO derived_fids FROM gone WHERE is_defined;
     END IF;
     IF derived_fids IS NOT NULL THEN
@@ -81,7 +87,8 @@ COMMENT ON FUNCTION prdb.release_variables IS
     'Internal: drops the factors of a table, or of one row, column or partition. The cause completes "cannot ..." in '
     'the refusal if one of them has a surviving variable; with no cause there is no refusal.';
 
-CREATE OR REPLACE FUNCTION prdb.is_among(variable prdb.rv, part regclass, of_column name, of_part regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION prdb.is_among(variable prdb.rv, part regclass, of_column name, of_part regclass)
+RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (of_column IS NULL OR (variable).col IS NOT DISTINCT FROM of_column) AND (of_part IS NULL OR part = of_part);
 COMMENT ON FUNCTION prdb.is_among IS 'Internal: whether a variable is in a column and a partition; NULL is any.';
@@ -96,11 +103,13 @@ BEGIN
     SELECT * INTO severed FROM prdb.severed_rv ORDER BY fid LIMIT 1;
     IF FOUND THEN
         RAISE foreign_key_violation USING
-            MESSAGE = format('cannot %s, because factor %s ties it to a variable that survives', severed.cause, severed.fid),
+            MESSAGE = format(
+                'cannot %s, because factor %s ties it to a variable that survives', severed.cause, severed.fid),
             DETAIL = CASE
                 WHEN prdb.session_sees_all((severed.rv).tbl) AND prdb.session_sees_all((severed.lost).tbl) IS NOT FALSE
                 THEN format('The factor is on %s and on %s.',
-                            prdb.describe_variable(severed.lost, severed.lost_table), prdb.describe_variable(severed.rv))
+                            prdb.describe_variable(severed.lost, severed.lost_table),
+                            prdb.describe_variable(severed.rv))
                 ELSE 'The variables are not shown, because you may not read all rows of their tables.' END,
             HINT = format('In the same transaction, remove the other variables too, or call prdb.drop_factor(%s).',
                           severed.fid);

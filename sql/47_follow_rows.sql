@@ -6,10 +6,12 @@
 
 CREATE OR REPLACE FUNCTION prdb.move_variables(rel regclass, old_key text, new_key text, new_part regclass) RETURNS void
 LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     UPDATE prdb.factor_rv SET rv.key = new_key, part = new_part WHERE (rv).tbl = rel AND (rv).key = old_key COLLATE "C";
-    UPDATE prdb.severed_rv SET rv.key = new_key, part = new_part WHERE (rv).tbl = rel AND (rv).key = old_key COLLATE "C";
+    UPDATE prdb.severed_rv SET rv.key = new_key, part = new_part
+    WHERE (rv).tbl = rel AND (rv).key = old_key COLLATE "C";
 END $$;
 REVOKE ALL ON FUNCTION prdb.move_variables FROM PUBLIC;
 COMMENT ON FUNCTION prdb.move_variables IS 'Internal: gives the variables of one row another key.';
@@ -33,11 +35,13 @@ BEGIN
     RETURN (SELECT format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint
             WHERE conrelid = member AND contype = 'p' AND condeferrable);
 END $$;
-COMMENT ON FUNCTION prdb.deferrable_key IS 'Internal: the qualified name of a table''s primary key, if it is deferrable.';
+COMMENT ON FUNCTION prdb.deferrable_key IS
+    'Internal: the qualified name of a table''s primary key, if it is deferrable.';
 
 CREATE OR REPLACE FUNCTION prdb.follow_rows() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     rel regclass := prdb.root_of(TG_RELID);
     key_columns name[] := (SELECT key_columns FROM prdb.declaration WHERE tbl = rel);
@@ -76,7 +80,8 @@ BEGIN
         RETURN NEW;
     ELSIF TG_OP = 'DELETE' THEN
         IF rel <> TG_RELID THEN
-            UPDATE prdb.key_change SET stage = 'departed' WHERE tbl = rel AND old_key = key_before AND stage = 'announced';
+            UPDATE prdb.key_change SET stage = 'departed'
+            WHERE tbl = rel AND old_key = key_before AND stage = 'announced';
         END IF;
         IF NOT FOUND THEN
             PERFORM prdb.release_variables(
@@ -84,7 +89,8 @@ BEGIN
         END IF;
         RETURN NULL;
     ELSIF TG_OP = 'INSERT' THEN
-        SELECT old_key INTO key_before FROM prdb.key_change WHERE tbl = rel AND new_key = key_after AND stage = 'departed';
+        SELECT old_key INTO key_before FROM prdb.key_change
+        WHERE tbl = rel AND new_key = key_after AND stage = 'departed';
         IF NOT FOUND THEN
             RETURN NULL;
         END IF;
@@ -119,17 +125,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
              SELECT format(differs, string_agg('OLD.' || col, ', '), string_agg('NEW.' || col, ', ')) AS key_changes,
                     format(differs, string_agg('OLD.' || col, ', ') FILTER (WHERE attgenerated = ''),
                            string_agg('NEW.' || col, ', ') FILTER (WHERE attgenerated = '')) AS key_will_change
-             FROM pg_attribute, quote_ident(attname) AS col WHERE attrelid = member AND attname = ANY (model.key_columns)
+             FROM pg_attribute, quote_ident(attname) AS col
+             WHERE attrelid = member AND attname = ANY (model.key_columns)
          ) AS tests,
          LATERAL (VALUES
              ('prdb_factors_follow_key', 'AFTER UPDATE', key_changes, relkind = 'r'),
              ('prdb_factors_follow_delete', 'AFTER DELETE', 'ROW', relkind = 'r'),
-             ('prdb_factors_follow_move', 'AFTER INSERT', 'ROW WHEN (current_setting(''prdb.rows_may_move'', true) = ''on'')',
-              relkind = 'r' AND relispartition),
+             ('prdb_factors_follow_move', 'AFTER INSERT',
+              'ROW WHEN (current_setting(''prdb.rows_may_move'', true) = ''on'')', relkind = 'r' AND relispartition),
              -- Triggers fire in the order of their names, and this one must see the key that the others leave.
              ('zz_prdb_factors_announce_move', 'BEFORE UPDATE', key_will_change, relkind = 'r' AND relispartition),
              ('prdb_factors_follow_statement',
-              'AFTER DELETE OR TRUNCATE' || CASE WHEN deferrable_key IS NULL THEN '' ELSE ' OR UPDATE' END, 'STATEMENT', true),
+              'AFTER DELETE OR TRUNCATE' || CASE WHEN deferrable_key IS NULL THEN '' ELSE ' OR UPDATE' END,
+              'STATEMENT', true),
              ('prdb_factors_need_unique_keys', 'BEFORE INSERT OR UPDATE', 'STATEMENT', deferrable_key IS NOT NULL)
          ) AS triggers(name, events, level, is_wanted)
     WHERE oid = member AND model.has_factors AND is_wanted

@@ -1,10 +1,11 @@
--- Uncertain columns and factors follow the DDL on their tables, or refuse it. The declarations' event triggers call these.
+-- Uncertain columns and factors follow the DDL on their tables, or refuse it. The event triggers call these.
 
 -- pg_restore --clean drops keys and tables one by one, each in a transaction of its own.
 CREATE OR REPLACE FUNCTION prdb.unless_restoring(cause text) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN NOT prdb.is_restoring() THEN cause END;
-COMMENT ON FUNCTION prdb.unless_restoring IS 'Internal: the cause for prdb.release_variables; a restore is never refused.';
+COMMENT ON FUNCTION prdb.unless_restoring IS
+    'Internal: the cause for prdb.release_variables; a restore is never refused.';
 
 CREATE OR REPLACE FUNCTION prdb.release_dropped_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -25,7 +26,8 @@ BEGIN
     END LOOP;
 END $$;
 REVOKE ALL ON FUNCTION prdb.release_dropped_tables FROM PUBLIC;
-COMMENT ON FUNCTION prdb.release_dropped_tables IS 'Internal: drops the factors of the tables that a command has dropped.';
+COMMENT ON FUNCTION prdb.release_dropped_tables IS
+    'Internal: drops the factors of the tables that a command has dropped.';
 
 CREATE OR REPLACE FUNCTION prdb.release_partition(rel prdb.owned_table, part regclass) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -36,7 +38,8 @@ COMMENT ON FUNCTION prdb.release_partition IS 'Internal: drops the factors of a 
 
 CREATE OR REPLACE FUNCTION prdb.release_for_restore(rel prdb.owned_table) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT prdb.release_variables(rel, prdb.unless_restoring(format('drop the key of table "%s"', prdb.table_label(rel))))
+    SELECT prdb.release_variables(rel, prdb.unless_restoring(format(
+        'drop the key of table "%s"', prdb.table_label(rel))))
 $$;
 COMMENT ON FUNCTION prdb.release_for_restore IS 'Internal: drops the factors of a table that a restore is replacing.';
 
@@ -75,7 +78,8 @@ BEGIN
         PERFORM prdb.refresh_views(rel);
     END IF;
 END $$;
-COMMENT ON FUNCTION prdb.follow_dropped_columns IS 'Internal: undeclares the uncertain columns that a command has dropped.';
+COMMENT ON FUNCTION prdb.follow_dropped_columns IS
+    'Internal: undeclares the uncertain columns that a command has dropped.';
 
 CREATE OR REPLACE FUNCTION prdb.follow_key(model prdb.declaration) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -140,4 +144,5 @@ BEGIN
     END LOOP;
 END $$;
 REVOKE ALL ON FUNCTION prdb.follow_types FROM PUBLIC;
-COMMENT ON FUNCTION prdb.follow_types IS 'Internal: refuses an ALTER TYPE after which stored texts would mean something else.';
+COMMENT ON FUNCTION prdb.follow_types IS
+    'Internal: refuses an ALTER TYPE after which stored texts would mean something else.';

@@ -22,7 +22,7 @@ def test_only_the_owner_declares(owner, writer):
     for call in [
         "uncertain_rows('t', 'p')",
         "certain('t')",
-        "record_declaration('t', 'p', NULL, NULL)",
+        "record_rows('t', 'p', NULL, NULL)",
         "record_members('t')",
         "record_rename('t', 'p', 'k')",
         "record_rewrite('t')",

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from prdb.errors import InvalidArgument
-from prdb.model.functions import Packed, Spelling, canonical_function, pack_function, parse_function
+from prdb.model.functions import Entry, Packed, Spelling, canonical_function, pack_function, parse_function
 from prdb.server.boundary import sql_errors
 from prdb.server.spi import check_interrupts, prepared
 
@@ -14,7 +14,7 @@ _SPELL = "SELECT given, spelled, identity FROM prdb.spell_values($1, $2, $3)"
 def canonical(functions: list[str], signatures: list[str], tables: list[int], columns: list[str | None]) -> list[str]:
     """A signature is an array literal: for each position of a function, its place from 1 in tables and columns."""
     targets = [[int(place) - 1 for place in signature[1:-1].split(",")] for signature in signatures]
-    parsed = []
+    parsed: list[list[Entry]] = []
     written: defaultdict[int, set[str]] = defaultdict(set)
     for function, positions in zip(functions, targets, strict=True):
         _pause_between(len(parsed))
