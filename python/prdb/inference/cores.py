@@ -9,7 +9,7 @@ import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from math import inf
 from threading import Thread
 from time import perf_counter
@@ -39,15 +39,19 @@ def worth_using(steps: float) -> int:
 
 
 def run_all(
-    function: Callable[..., _Result], budget: Budget, size: int, calls: Sequence[tuple[Any, ...]]
+    function: Callable[..., _Result],
+    budget: Budget,
+    size: int,
+    calls: Sequence[tuple[Any, ...]],
+    is_search: bool = True,
 ) -> list[_Result]:
     """`kernels.run` for each tuple of arguments. No call may write what another reads or writes.
 
-    All the time that passes counts as search.
+    The time of a search counts against the budget, once for all cores.
     """
-    with _searching(budget):
+    with _searching(budget) if is_search else nullcontext():
         if min(_cores, len(calls)) > 1 and kernels.prefers_compiled(size):
-            return _Team(function, budget, size, calls).results()
+            return _Team(function, budget, size, calls).results(budget.seconds if is_search else inf)
         return [kernels.run(function, budget, size, *arguments) for arguments in calls]
 
 
@@ -76,7 +80,7 @@ class _Team:
         self._failures: list[BaseException] = []
         self._is_dismissed = False
 
-    def results(self) -> list[Any]:
+    def results(self, seconds: float) -> list[Any]:
         from prdb.inference import native
 
         native.load(self._function)
@@ -87,7 +91,7 @@ class _Team:
         try:
             self._start(accounts, helpers)
             self._work(self._budget)
-            self._wait_for(helpers)
+            self._wait_for(helpers, perf_counter() + seconds - self._budget.seconds_used)
         finally:
             self._is_dismissed = True
             for helper in helpers:
@@ -132,8 +136,7 @@ class _Team:
         if self._is_dismissed:
             raise _Dismissed
 
-    def _wait_for(self, helpers: list[Thread]) -> None:
-        deadline = perf_counter() + self._budget.seconds - self._budget.seconds_used
+    def _wait_for(self, helpers: list[Thread], deadline: float) -> None:
         for helper in helpers:
             helper.join(_WAIT_SECONDS)
             while helper.is_alive() and not self._failures:
