@@ -284,7 +284,32 @@ class SetOperation:
         return frozenset(variable for branch in self.branches for variable in branch.inputs)
 
 
-Item = Table | Cell | Opaque | Let | LeftJoin | SetOperation
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """A recursive CTE: the least set of rows that holds those of its branches, the second of which reads it."""
+
+    name: str
+    columns: list[Var]
+    branches: list[Query]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return frozenset(variable for branch in self.branches for variable in branch.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """The rows of a recursive CTE."""
+
+    recursion: Recursion
+    defines: list[Var]
+
+    @property
+    def inputs(self) -> frozenset[Var]:
+        return frozenset()
+
+
+Item = Table | Cell | Derived | Opaque | Let | LeftJoin | SetOperation
 
 
 @dataclass(frozen=True, eq=False)
@@ -305,7 +330,7 @@ class Block:
     @cached_property
     def reads(self) -> int:
         """How many tables and subqueries its plan will read."""
-        own = sum(isinstance(item, (Table, Opaque)) for item in self.items)
+        own = sum(isinstance(item, (Table, Opaque, Derived)) for item in self.items)
         return own + sum(inner.reads for part in (*self.items, *self.conditions) for inner in subblocks(part))
 
     def __add__(self, other: "Block") -> "Block":
@@ -331,6 +356,18 @@ def parts_of(block: Block) -> Iterator[Item | Formula]:
 
 def uncertain_tables(block: Block) -> list[Table]:
     return [part for part in parts_of(block) if isinstance(part, Table) and part.relation.uncertain]
+
+
+def recursions_of(blocks: Iterable[Block], around: tuple[Recursion, ...] = ()) -> list[Recursion]:
+    """Each after those that it reads."""
+    found: list[Recursion] = []
+    for part in (part for block in blocks for part in parts_of(block)):
+        if isinstance(part, Derived) and part.recursion not in (*around, *found):
+            inner = recursions_of(
+                (branch.block for branch in part.recursion.branches), (*around, *found, part.recursion)
+            )
+            found += [*inner, part.recursion]
+    return found
 
 
 def random_relations(block: Block) -> list[Relation]:

@@ -1,14 +1,14 @@
 """Splits a SELECT that holds markers: one part runs in every world, and the rest applies to the answers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from pglast import ast
-from pglast.enums import LimitOption
+from pglast.enums import A_Expr_Kind, LimitOption, SortByDir
 
 from prdb.errors import MisplacedMarker, Unsupported
 from prdb.query import syntax
 from prdb.query.algebra import Var
-from prdb.query.markers import Marker, read_marker
+from prdb.query.markers import Computation, Marker, read_marker
 from prdb.query.render import Context, Renderer
 from prdb.query.syntax import Node
 
@@ -71,6 +71,50 @@ class Boundary:
                 hint="Add it to the select list or to GROUP BY.",
             )
         return None
+
+    def cutoffs(self) -> Iterator[tuple[Computation, str, Node]]:
+        """Where the block keeps only likely answers: the probability that they must be `above`, and the `top` count.
+
+        An answer that is sure to be dropped needs no precise value, and no other answer can see it.
+        """
+        select, limited = self._select, []
+        for condition in self._filters:
+            operator = (
+                syntax.names(condition.name)
+                if isinstance(condition, ast.A_Expr) and condition.kind == A_Expr_Kind.AEXPR_OP
+                else []
+            )
+            if operator in ([">"], [">="], ["<"], ["<="]):
+                marker, least = (condition.lexpr, condition.rexpr)[:: 1 if operator[0][0] == ">" else -1]
+                if (computation := self._probability(marker)) and self._is_number(least):
+                    limited.append(computation)
+                    yield computation, "above", least
+        key = select.sortClause[0] if select.sortClause and select.limitCount else None
+        if key is None or key.sortby_dir != SortByDir.SORTBY_DESC or select.distinctClause:
+            return
+        position = self._resolver.output_named(key.node)
+        computation = self._probability(
+            key.node if position is None else self._resolver.outputs(select)[position].value
+        )
+        parts = list(syntax.walk((select.targetList, select.sortClause), subqueries=False))
+        sees_others = any(getattr(part, "over", None) or self._context.functions.returns_set(part) for part in parts)
+        counts = [count for count in (select.limitCount, select.limitOffset) if count]
+        only_its_filters = limited == [computation] * len(self._filters)
+        if computation and only_its_filters and not sees_others and all(map(self._is_number, counts)):
+            yield computation, "top", select.limitCount
+            if select.limitOffset:
+                yield computation, "skipped", select.limitOffset
+
+    def _probability(self, node: Node) -> Computation | None:
+        marker = self._calls.get(id(node))
+        return marker.computation if marker and marker.name == "prob" else None
+
+    def _is_number(self, node: Node) -> bool:
+        return (
+            self._is_number(node.arg)
+            if isinstance(node, ast.TypeCast)
+            else isinstance(node, (ast.A_Const, ast.ParamRef))
+        )
 
     def over_answers(
         self, renderer: Renderer, known: dict[Hashable, Var], markers: dict[Marker, Var]

@@ -1,17 +1,19 @@
 """Hands the lineage of all answers to inference at once, and looks each answer's results up by its number.
 
-The roots are the conditions that all answers share, and then for each answer its own formula and its own conditions.
+The roots are the conditions that all answers share and the rules of each recursion, and then for each answer its own
+formula and its own conditions.
 `prdb.server.request` reads what is written here.
 """
 
 import json
 from collections.abc import Hashable
 
-from prdb.query.algebra import Block, Names, Opaque, Sql, Var, compose
+from prdb.query.algebra import Block, Names, Opaque, Recursion, Sql, Var, compose
 from prdb.query.lineage_route import RUNNING, batch_number, plan_lineage
 from prdb.query.markers import BOUND_METHODS, ESTIMATE_METHODS, Computation
 from prdb.query.prune_columns import prune_columns
 from prdb.query.quoting import quote_literal
+from prdb.query.recursions import possible_rows, rules
 from prdb.query.request import Request
 from prdb.query.rows import Rows
 from prdb.query.wire import Wire, concatenate, joined
@@ -28,6 +30,8 @@ def call_inference(
     call = _Call(request, names, wire)
     pieces = call.pieces(block, head)
     batches = [call.answer_batches(), *(call.condition_batches(key) for key in request.conditions)]
+    batches += map(call.rule_batches, request.recursions)
+    recursive = "".join(f"{possible_rows(recursion, names, wire)}, " for recursion in request.recursions)
     listing = next(filter(_is_zero_only_if_impossible, request.computations), _POSSIBLE) if request.columns else None
     computations = list(dict.fromkeys([*request.computations, *filter(None, [listing])]))
     solved = names.alias()
@@ -36,7 +40,7 @@ def call_inference(
     collected = f"SELECT prdb.collect(batch) FROM ({' UNION ALL '.join(batches)}) AS {names.alias()}(batch)"
     columns = ", ".join([*map(str, head), *(lookup for found in lookups.values() for lookup in found)])
     query = (
-        f"(WITH {call.table} AS MATERIALIZED ({pieces}),"
+        f"(WITH {'RECURSIVE ' * bool(recursive)}{recursive}{call.table} AS MATERIALIZED ({pieces}),"
         f" {solved} AS MATERIALIZED (SELECT * FROM prdb.solve(({collected}), {call.describe(computations, has_model)}))"
         f" SELECT {columns} FROM {call.table} WHERE {call.is_first} OFFSET 0)"
     )
@@ -71,7 +75,8 @@ class _Call:
         self.answer, self.is_first, self._batch, self._piece = (names.var() for _ in range(4))
         own = [key for key, block in request.conditions.items() if not block.inputs.isdisjoint(request.columns)]
         self._own = {key: position + 1 for position, key in enumerate(own)}
-        self._shared = {key: n for n, key in enumerate(key for key in request.conditions if key not in own)}
+        shared = [*(key for key in request.conditions if key not in own), *request.recursions]
+        self._shared = {key: root for root, key in enumerate(shared)}
 
     def pieces(self, block: Block, head: list[Var]) -> str:
         """The pieces of lineage, with their answers numbered from 0."""
@@ -104,9 +109,15 @@ class _Call:
             answers = Sql(f"(SELECT {values} FROM {self.table} WHERE {self.is_first})")
             block = Block([Opaque(answers, [*head, *self._request.columns])]) + block
         rows, piece = plan_lineage(prune_columns(block, head), head, self._names, self._wire)
+        root = self._root(head[0], self._own[key]) if head else Sql(str(self._shared[key]))
+        return self._in_batches(root, rows, piece)
+
+    def rule_batches(self, recursion: Recursion) -> str:
+        return self._in_batches(Sql(str(self._shared[recursion])), *rules(recursion, self._names, self._wire))
+
+    def _in_batches(self, root: Sql, rows: Rows, piece: Var) -> str:
         batch, framed = self._names.var(), self._names.var()
         rows.window({batch: batch_number(piece, f"({RUNNING})")})
-        root = self._root(head[0], self._own[key]) if head else Sql(str(self._shared[key]))
         rows.group([batch], (), {framed: self._framed(root, piece)})
         return rows.select({framed: framed})
 
@@ -117,6 +128,7 @@ class _Call:
             "model": has_model,
             "shared": len(self._shared),
             "stride": 1 + len(self._own),
+            "recursions": [[self._shared[r], self._wire.slot_of(r)] for r in self._request.recursions],
             "slots": [{"column": column, "keyed": bool(table.primary_key)} for table, column in self._wire.slots],
             "computations": [
                 {
@@ -124,7 +136,7 @@ class _Call:
                     "method": computation.method,
                     "shared": self._shared.get(computation.given_key),
                     "own": self._own.get(computation.given_key),
-                    "arguments": {name: arguments.index((computation, name)) for name in computation.arguments},
+                    "arguments": {name: n for n, (owner, name) in enumerate(arguments) if owner == computation},
                 }
                 for computation in computations
             ],

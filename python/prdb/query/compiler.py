@@ -7,7 +7,7 @@ from pglast import ast
 
 from prdb.errors import MisplacedMarker, Unsupported
 from prdb.query import syntax
-from prdb.query.algebra import Var
+from prdb.query.algebra import Var, recursions_of
 from prdb.query.boundary import Boundary
 from prdb.query.catalog import Catalog
 from prdb.query.functions import Functions
@@ -91,6 +91,10 @@ class _Compiler:
             raise MisplacedMarker("the query must not hold a marker", hint="Leave it out, or put it in a subquery.")
         context.tracer.check(select)
         query = self._translator.select(select)
+        if recursions_of([query.block]):
+            raise Unsupported(
+                "WITH RECURSIVE over uncertain rows cannot be observed or stored", hint="Use it in a marker's given."
+            )
         return select_with_lineage(query, context.resolver.output_names(select), context.names, slots)
 
     def _compile_block(self, select: Node) -> tuple[Node, frozenset[Var]]:
@@ -103,6 +107,14 @@ class _Compiler:
         request = Request(boundary.markers, dict(zip(columns.values(), outputs.values(), strict=True)))
         with self._renderer.substituting(lambda node: boundary.answer_column(node, columns)):
             self._translate_arguments(request, context.resolver.scope(select))
+        request.recursions = recursions_of([query.block, *request.conditions.values()])
+        if not all(recursion.inputs <= set(context.bound.values()) for recursion in request.recursions):
+            raise Unsupported(
+                "a recursive CTE over uncertain rows that uses columns of the query around it is not supported",
+                hint="Carry those columns through the recursion, and join its result.",
+            )
+        for computation, name, node in boundary.cutoffs():
+            request.arguments[computation, name] = self._renderer.sql(node, context.resolver.scope(select))
         answers = plan_answers(query.block, request, context.names)
         self._explained[id(select)] = answers.explanation
         outer, used = boundary.over_answers(self._renderer, columns, answers.markers)

@@ -6,7 +6,20 @@ difference matters where equal values differ, as 1.0 and 1.00 do: an expression 
 
 from collections.abc import Iterable, Iterator, Set
 
-from prdb.query.algebra import Block, Equal, Formula, Item, LeftJoin, Let, SetOperation, Sql, Table, Var, is_certain
+from prdb.query.algebra import (
+    Block,
+    Derived,
+    Equal,
+    Formula,
+    Item,
+    LeftJoin,
+    Let,
+    SetOperation,
+    Sql,
+    Table,
+    Var,
+    is_certain,
+)
 
 Fact = Var | Item
 
@@ -57,7 +70,7 @@ class Dependencies:
         """Sets of variables that, with the item's inputs, fix its row."""
         if isinstance(item, Let) or (isinstance(item, LeftJoin) and _at_most_one_row(item.block)):
             yield []
-        elif isinstance(item, SetOperation) and item.distinct:
+        elif isinstance(item, Derived) or (isinstance(item, SetOperation) and item.distinct):
             yield item.defines
         elif isinstance(item, Table):
             if item.identity:

@@ -6,6 +6,7 @@ from prdb.query.algebra import (
     TRUE,
     Block,
     Cell,
+    Derived,
     Formula,
     LeftJoin,
     Names,
@@ -22,7 +23,7 @@ from prdb.query.chances import ONE
 from prdb.query.planner import Planner
 from prdb.query.row_names import domain_sql, value_text_sql
 from prdb.query.rows import Rows
-from prdb.query.wire import Wire, concatenate, joined
+from prdb.query.wire import Wire, concatenate, derived_name, joined
 
 # Lineage moves in parts of about 2 ** these many bytes or rows, so that no step holds a large one whole.
 _BATCH_BITS = 24
@@ -72,6 +73,10 @@ class LineagePlanner(Planner):
         for copy, variable in copies.items():
             rows.compute(variable, copy)
         return Stored((event,))
+
+    def join_derived(self, derived: Derived) -> Formula:
+        self.rows.add(Sql(f"(SELECT * FROM {derived.recursion.name})"), derived.defines)
+        return Stored((self.rows.name(self._wire.derived(derived.recursion, derived_name(derived.defines))),))
 
     def join_cell(self, cell: Cell) -> Formula:
         """A known cell matters too if a factor ties it to others: it may contradict them."""

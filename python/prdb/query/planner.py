@@ -15,6 +15,7 @@ from prdb.query.algebra import (
     Block,
     Cell,
     Condition,
+    Derived,
     Equal,
     Exists,
     Formula,
@@ -127,6 +128,8 @@ class Planner(ABC):
             self.events[item] = self.join_table(item)
         elif isinstance(item, Cell):
             self.events[item] = self.join_cell(item)
+        elif isinstance(item, Derived):
+            self.events[item] = self.join_derived(item)
         elif isinstance(item, Opaque):
             self.rows.add(item.query, item.defines)
         elif isinstance(item, Let):
@@ -154,6 +157,9 @@ class Planner(ABC):
 
     def join_cell(self, cell: Cell) -> Formula:
         raise Unsafe(f'column "{cell.column}" of "{cell.relation.sql_name}" is uncertain')
+
+    def join_derived(self, derived: Derived) -> Formula:
+        raise Unsafe("the query is recursive")
 
     def join_left(self, join: LeftJoin) -> Formula:
         """For a certain right side."""

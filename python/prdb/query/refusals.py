@@ -6,7 +6,6 @@ from pglast.enums import SetOperation
 from prdb.errors import Unsupported
 from prdb.query import syntax
 from prdb.query.render import Context
-from prdb.query.scopes import Cte
 from prdb.query.syntax import Node
 
 _OUTSIDE = "To apply it to the answers, move it to a query around the one that holds the marker."
@@ -35,12 +34,6 @@ def refuse_untraced_clauses(select: Node, context: Context) -> None:
     if select.all and select.op != SetOperation.SETOP_UNION:
         operator = "EXCEPT" if select.op == SetOperation.SETOP_EXCEPT else "INTERSECT"
         raise _refusal(f"{operator} ALL", f"Use {operator} if duplicates need not be counted.")
-
-
-def refuse_recursion(cte: Cte, context: Context) -> None:
-    sources = map(context.resolver.source, syntax.walk(cte.node.ctequery)) if cte.recursive else ()
-    if any(source and source.cte is cte for source in sources):
-        raise _refusal(f'WITH RECURSIVE "{cte.node.ctename}"', "Write the paths of each length as joins, with UNION.")
 
 
 def _refusal(what: str, hint: str) -> Unsupported:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from prdb.query.algebra import Block, Sql, Var, variables_of
+from prdb.query.algebra import Block, Recursion, Sql, Var, variables_of
 from prdb.query.markers import Computation, Marker
 
 
@@ -15,6 +15,7 @@ class Request:
     arguments: dict[tuple[Computation, str], Sql] = field(default_factory=dict)
     # For each `given`, a block that has a row where it holds. It may use the answer columns.
     conditions: dict[Hashable, Block] = field(default_factory=dict)
+    recursions: list[Recursion] = field(default_factory=list)
 
     @property
     def computations(self) -> list[Computation]:
@@ -22,4 +23,5 @@ class Request:
 
     @property
     def inputs(self) -> frozenset[Var]:
-        return variables_of(self.arguments.values()).union(*(block.inputs for block in self.conditions.values()))
+        parts: list[Block | Recursion] = [*self.conditions.values(), *self.recursions]
+        return variables_of(self.arguments.values()).union(*(part.inputs for part in parts))

@@ -37,7 +37,8 @@ class Answers:
 def plan_answers(block: Block, request: Request, names: Names) -> Answers:
     block, head, outputs = _with_head(Query(block, list(request.columns.values())), names)
     request = replace(request, columns=dict(zip(request.columns, outputs, strict=True)))
-    relations = [table for part in (block, *request.conditions.values()) for table in random_relations(part)]
+    rules = [branch.block for recursion in request.recursions for branch in recursion.branches]
+    relations = [table for part in (block, *request.conditions.values(), *rules) for table in random_relations(part)]
     try:
         rows, results = _safe(block, head, request, names)
         explanation = ["route: safe", "reason: all events that are merged are independent or exclusive"]

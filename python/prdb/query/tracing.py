@@ -7,7 +7,7 @@ from prdb.query import syntax
 from prdb.query.catalog import Relation
 from prdb.query.functions import Functions
 from prdb.query.resolve import WRITES, Resolver
-from prdb.query.scopes import Source
+from prdb.query.scopes import Cte, Source
 from prdb.query.syntax import Node
 
 
@@ -16,6 +16,7 @@ class Tracer:
         self._resolver = resolver
         self._functions = functions
         self._uncertain: dict[int, tuple[Node, bool]] = {}
+        self._recursions: dict[Cte, bool] = {}
         self._checked: set[int] = set()
         # Every table and view under a marker, the certain ones too: a change to one must outdate the plan.
         self.tables: dict[Relation, None] = {}
@@ -31,8 +32,8 @@ class Tracer:
         if not isinstance(node, ast.Node):
             return any(self.is_uncertain(child) for child in syntax.children(node))
         if id(node) not in self._uncertain:
-            self._uncertain[id(node)] = node, False  # where a recursive CTE meets itself
-            self._uncertain[id(node)] = node, self._find_uncertain(node)
+            found = self._find_uncertain(node)
+            self._uncertain[id(node)] = node, found
         return self._uncertain[id(node)][1]
 
     def definition(self, node: Node) -> Node:
@@ -43,6 +44,10 @@ class Tracer:
         if source and source.relation and source.relation.view_definition:
             return self._resolver.view(source.relation)
         return None
+
+    def reads_itself(self, cte: Cte) -> bool:
+        sources = map(self._resolver.source, syntax.walk(cte.node.ctequery)) if cte.recursive else ()
+        return any(source and source.cte is cte for source in sources)
 
     def check(self, root: Node) -> None:
         """Refuses what cannot be traced anywhere under a marker, and notes the tables."""
@@ -82,6 +87,14 @@ class Tracer:
             if source and source.relation and source.relation.view_definition and self.is_uncertain(node):
                 self.check_rights(source.relation, self.definition(node))
 
+    def _is_uncertain_recursion(self, cte: Cte) -> bool:
+        """Takes the CTE for certain while it looks inside, and then forgets what it concluded from that."""
+        if cte not in self._recursions:
+            self._recursions[cte], known = False, dict(self._uncertain)
+            self._recursions[cte] = self.is_uncertain(cte.node.ctequery)
+            self._uncertain = known
+        return self._recursions[cte]
+
     def _reads_cells(self, source: Source, table: Relation) -> bool:
         if not table.cells:
             return False
@@ -93,6 +106,8 @@ class Tracer:
             source = self._resolver.source(node)
             if source and source.relation and source.relation.is_table:
                 return source.relation.uncertain or self._reads_cells(source, source.relation)
+            if source and source.cte and source.cte.recursive:
+                return self._is_uncertain_recursion(source.cte)
             return self.is_uncertain(self.definition(node))
         # A CTE counts where it is used, and one that writes must stay in the statement.
         if isinstance(node, (ast.WithClause, *WRITES)):

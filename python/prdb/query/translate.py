@@ -13,11 +13,13 @@ from prdb.query import syntax
 from prdb.query.algebra import (
     NULL,
     Block,
+    Derived,
     Exists,
     LeftJoin,
     Let,
     Opaque,
     Query,
+    Recursion,
     SetOperation,
     Sql,
     Table,
@@ -29,10 +31,10 @@ from prdb.query.algebra import (
 from prdb.query.catalog import SqlType
 from prdb.query.predicates import Predicates, equality
 from prdb.query.quoting import quote_name
-from prdb.query.refusals import refuse_recursion, refuse_untraced_clauses
+from prdb.query.refusals import refuse_untraced_clauses
 from prdb.query.render import Context, Renderer
 from prdb.query.resolve import merged_names
-from prdb.query.scopes import WHOLE_ROW, Column, Scope, Source
+from prdb.query.scopes import WHOLE_ROW, Column, Cte, Scope, Source
 from prdb.query.syntax import Node
 from prdb.query.tables import cell_items, table_item
 
@@ -52,6 +54,7 @@ class Translator:
         self._names = context.names
         self._renderer = renderer
         self._reads = 0
+        self._recursions: dict[Cte, Recursion] = {}
 
     def select(self, select: Node) -> Query:
         if not self._context.tracer.is_uncertain(select):
@@ -187,8 +190,10 @@ class Translator:
         if isinstance(node, ast.RangeVar) and tracer.is_uncertain(node):
             if source.relation:
                 tracer.check_rights(source.relation, tracer.definition(node))
-            if source.cte:
-                refuse_recursion(source.cte, self._context)
+            if source.cte and tracer.reads_itself(source.cte):
+                recursion = self._recursions.get(source.cte) or self._recursion(source.cte)
+                columns = [self._names.var_like(column) for column in recursion.columns]
+                return Query(Block([Derived(recursion, columns)]), list(columns))
             return self.select(tracer.definition(node))
         if tracer.is_uncertain(node):
             raise Unsupported(
@@ -199,6 +204,20 @@ class Translator:
         tree, variables = self._renderer.tree(node)
         rows = Sql(f"(SELECT * FROM {syntax.show(tree)})", variables)
         return Query(Block([Opaque(rows, columns)]), list(columns))
+
+    def _recursion(self, cte: Cte) -> Recursion:
+        union = cte.node.ctequery
+        if cte.node.search_clause or cte.node.cycle_clause:
+            raise Unsupported(
+                f'SEARCH or CYCLE in WITH RECURSIVE "{cte.node.ctename}" over uncertain rows is not supported',
+                hint="Use UNION, which stops at cycles by itself, or keep the path in an array column.",
+            )
+        recursion = self._recursions[cte] = Recursion(self._names.alias(), self._columns_of(union), [])
+        with self._renderer.dissolving(union):
+            recursion.branches.extend(map(self.select, (union.larg, union.rarg)))
+        if recursion.inputs:
+            del self._recursions[cte]  # its next use may have other variables around it
+        return recursion
 
     def _join(self, node: Node, join: Source) -> Block:
         bound_before = set(self._context.bound)

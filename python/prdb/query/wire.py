@@ -12,10 +12,12 @@ from prdb.query.algebra import (
     Connective,
     Formula,
     Not,
+    Recursion,
     RowExists,
     Sql,
     Stored,
     Table,
+    Var,
     compose,
     variables_of,
 )
@@ -25,6 +27,7 @@ from prdb.query.row_names import record_sql
 # A table's rows, or one of its columns.
 Slot = tuple[Relation, str | None]
 Segment = bytes | Sql
+_LAST_SLOT = 32767
 _MAX_ROWS_IN_TOKEN = 255
 
 
@@ -44,6 +47,10 @@ def joined(formulas: Sql) -> Sql:
     return compose("pg_catalog.string_agg({}, NULL)", formulas)
 
 
+def derived_name(columns: list[Var]) -> Sql:
+    return Sql(f"pg_catalog.record_send(ROW({', '.join(map(str, columns))}))", columns)
+
+
 def row_token_sql(relation: Relation, slot: int) -> str:
     """The named token of the row `prdb_row`, which needs `tables.totals_join` with names."""
     roles = [tables.GROUP] * (relation.exclusive_by is not None) + [tables.NAME, tables.PROBABILITY]
@@ -55,6 +62,7 @@ class Wire:
         """Rows are `named` as factors name them; otherwise by what is cheapest. New slots are added to `slots`."""
         self._named = named
         self.slots = slots
+        self._recursions: dict[Recursion, int] = {}
 
     def roles(self, table: Table) -> list[str]:
         name = tables.NAME if self._named else tables.PLACE if tables.named_by_place(table) else tables.KEY
@@ -99,6 +107,13 @@ class Wire:
         row, value = (Sql(record_sql(part.text), part.variables) for part in (cell.key, text))
         chance = compose("pg_catalog.float8send({})", probability)
         return concatenate(b"X", self._slot(cell, cell.column), row, value, chance)
+
+    def derived(self, recursion: Recursion, name: Sql) -> Sql:
+        """The event that a recursive CTE has a row. The rules decide it, so its probability is only a filler."""
+        return concatenate(b"K", struct.pack(">H", self.slot_of(recursion)), name, struct.pack(">d", 0.5))
+
+    def slot_of(self, recursion: Recursion) -> int:
+        return self._recursions.setdefault(recursion, _LAST_SLOT - len(self._recursions))
 
     def _slot(self, item: Table | Cell, column: str | None = None) -> bytes:
         slot = (item.relation.root, column)

@@ -4,27 +4,32 @@ Each is imported where it is first needed, since a small query on a new connecti
 """
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import plpy
 
 from prdb.errors import InvalidArgument, LimitExceeded
 from prdb.inference import exact
+from prdb.inference.approximate.goal import Goal
 from prdb.inference.budget import Budget
 from prdb.inference.kernels import Reals
 from prdb.inference.model import NO_CONDITION, Model, Questions
 from prdb.server.labels import Labels
 from prdb.server.request import Computation, Request
 
+if TYPE_CHECKING:
+    from prdb.inference.recursion.reach import Paths
+
 _EXACT_ERROR = 1e-9
 
 
 class Solver:
     def __init__(self, model: Model, budget: Budget, request: Request) -> None:
-        self._model, self._budget, self._request = model, budget, request
+        self._as_sent, self._budget, self._request = model, budget, request
+        self._paths: Paths | None = None
 
     def numbers(self, computation: Computation, questions: Questions) -> list[Reals]:
-        task = (self._model, questions, self._budget)
         if computation.kind == "possible":
             return [self._possible(questions).astype(np.float64)]
         if computation.kind == "bounds":
@@ -33,10 +38,11 @@ class Solver:
             return [self._probabilities(computation, questions)]
         from prdb.inference import worlds
 
+        task = (self._model, questions, self._budget, self._labels.slot_names)
         if computation.kind == "most_likely":
-            return [worlds.most_likely(*task, self._labels.slot_names).astype(np.float64)]
+            return [worlds.most_likely(*task).astype(np.float64)]
         if computation.kind == "sampled":
-            return [worlds.sampled(*task, self._labels.slot_names, computation.seed).astype(np.float64)]
+            return [worlds.sampled(*task, computation.seed).astype(np.float64)]
         raise InvalidArgument(f'unknown computation "{computation.kind}"')
 
     def formulas(self, questions: Questions) -> list[str]:
@@ -55,11 +61,31 @@ class Solver:
     def _labels(self) -> Labels:
         return Labels(self._request)
 
+    @cached_property
+    def _model(self) -> Model:
+        """With the rows of recursive CTEs written as formulas."""
+        if not self._request.recursions:
+            return self._as_sent
+        from prdb.inference.recursion.expand import expanded
+
+        return expanded(self._as_sent, self._request.recursions, self._budget)
+
+    def _as_paths(self, questions: Questions, method: str | None = None) -> "Paths | None":
+        """A recursive query whose answers are paths in a graph has faster methods than its formulas do."""
+        if not self._request.recursions or method or (questions.given != NO_CONDITION).any():
+            return None
+        from prdb.inference.recursion.reach import as_paths
+
+        self._paths = self._paths or as_paths(self._as_sent, self._request.recursions, questions.roots, self._budget)
+        return self._paths
+
     def _is_plain(self, questions: Questions) -> bool:
         """Independent variables, and every root an answer."""
         return not self._request.has_model and len(questions.roots) == self._model.circuit.root_count
 
     def _possible(self, questions: Questions) -> np.ndarray:
+        if paths := self._as_paths(questions._replace(given=np.full_like(questions.given, NO_CONDITION))):
+            return paths.possible()
         if self._is_plain(questions):
             return exact.possible(self._model.circuit, self._budget)
         from prdb.inference import posterior
@@ -76,6 +102,10 @@ class Solver:
     def _probabilities(self, computation: Computation, questions: Questions) -> Reals:
         if computation.method in ("bp", "gibbs"):
             return self._estimates(computation, questions)
+        if paths := self._as_paths(questions, computation.method):
+            if computation.confidence:
+                return paths.estimates(_goal(computation), computation.confidence, computation.seed)
+            return _within_error(computation, *self._bounds(computation, questions))
         has_error = computation.rel_error is not None or computation.abs_error is not None
         if computation.method == "ground" or not (has_error or computation.method):
             return self._exact(questions)
@@ -83,13 +113,14 @@ class Solver:
         return _within_error(computation, lower, upper)
 
     def _bounds(self, computation: Computation, questions: Questions) -> tuple[Reals, Reals]:
+        goal = _goal(computation)
+        if paths := self._as_paths(questions, computation.method):
+            return paths.bounds(goal.is_met, goal.seconds)
         if computation.method == "ground":
             value = self._exact(questions)
             return value * (1 - _EXACT_ERROR), np.minimum(value * (1 + _EXACT_ERROR), 1)
         from prdb.inference.approximate import mini_bucket
-        from prdb.inference.approximate.goal import Goal
 
-        goal = Goal(computation.rel_error, computation.abs_error, computation.timeout)
         return mini_bucket.bounds(self._model, questions, self._budget, goal)
 
     def _estimates(self, computation: Computation, questions: Questions) -> Reals:
@@ -104,6 +135,10 @@ class Solver:
                 hint="Raise prdb.work_budget, or use prob_bounds() for bounds that are certain.",
             )
         return found.values
+
+
+def _goal(computation: Computation) -> Goal:
+    return Goal(computation.rel_error, computation.abs_error, computation.timeout)
 
 
 def _within_error(computation: Computation, lower: Reals, upper: Reals) -> Reals:

@@ -29,6 +29,10 @@ class Computation:
     confidence: float | None = None
     timeout: float | None = None
     seed: int = 0
+    # Only answers above this probability, or among the likeliest `top` after those `skipped`, will be kept.
+    above: float | None = None
+    top: float | None = None
+    skipped: float = 0
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Request:
     slots: list[Slot]
     keyed: list[bool]
     computations: list[Computation]
+    # The root with the rules of each, and the slot of its rows.
+    recursions: list[tuple[int, int]]
 
 
 def read_request(text: str) -> Request:
@@ -51,9 +57,12 @@ def read_request(text: str) -> Request:
             computations.append(Computation(**asked, **{name: _checked(name, value) for name, value in given.items()}))
         shared, stride = int(fixed["shared"]), int(fixed["stride"])
         conditions = [(c.shared, range(shared)) for c in computations] + [(c.own, range(stride)) for c in computations]
+        recursions = [(int(root), int(slot)) for root, slot in fixed["recursions"]]
+        conditions += [(root, range(shared)) for root, _ in recursions]
         if shared < 0 or stride < 1 or any(root is not None and root not in roots for root, roots in conditions):
             raise ValueError
-        return Request(fixed["model"], shared, stride, slots, [slot["keyed"] for slot in fixed["slots"]], computations)
+        keyed = [slot["keyed"] for slot in fixed["slots"]]
+        return Request(fixed["model"], shared, stride, slots, keyed, computations, recursions)
     except (ValueError, TypeError, LookupError, AttributeError):
         raise InvalidArgument("malformed request for inference", hint="Use the markers, not prdb.solve.") from None
 
@@ -61,6 +70,8 @@ def read_request(text: str) -> Request:
 def _checked(name: str, value: float | str) -> Any:
     if name == "seed":
         return int(value)
+    if name in ("above", "top", "skipped"):
+        return float(value)
     least, greatest, closed = _RANGES.get(name, (0, float("inf"), True))
     number = float(value)
     if not (least <= number <= greatest if closed else least < number < greatest):

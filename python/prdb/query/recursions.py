@@ -1,0 +1,37 @@
+"""Plans a recursive CTE: PostgreSQL finds its possible rows, and each way to derive one goes to inference as a rule."""
+
+from prdb.query.algebra import Names, Query, Recursion, Sql, Var, compose
+from prdb.query.lineage_route import LineagePlanner
+from prdb.query.prune_columns import prune_columns
+from prdb.query.rows import Rows
+from prdb.query.wire import Wire, concatenate, derived_name
+
+
+def possible_rows(recursion: Recursion, names: Names, wire: Wire) -> str:
+    """The CTE's definition. UNION ends it on a cycle, also where the query's own worlds have none."""
+    selects = [_branch(branch, recursion.columns, names, wire, None) for branch in recursion.branches]
+    return f"{recursion.name}({', '.join(map(str, recursion.columns))}) AS ({' UNION '.join(selects)})"
+
+
+def rules(recursion: Recursion, names: Names, wire: Wire) -> tuple[Rows, Var]:
+    """One formula for each rule: its body holds, and its head does not."""
+    name, body, head = (names.var() for _ in range(3))
+    columns = ", ".join(map(str, recursion.columns))
+    known = f"SELECT {columns}, {derived_name(recursion.columns)}, NULL::pg_catalog.bytea FROM {recursion.name}"
+    derived = [_branch(branch, recursion.columns, names, wire, (name, body)) for branch in recursion.branches]
+    rows = Rows(names)
+    rows.add(Sql(f"({' UNION ALL '.join([known, *derived])})"), [*recursion.columns, name, body])
+    # A rule may spell its head otherwise than the row that UNION kept, so it takes that row's name.
+    rows.window({head: Sql(f"pg_catalog.first_value({name}) OVER (PARTITION BY {columns} ORDER BY {name} IS NULL)")})
+    rows.where(compose("{} IS NOT NULL", body))
+    return rows, rows.name(concatenate(b"&!", wire.derived(recursion, head), body, b")"))
+
+
+def _branch(branch: Query, columns: list[Var], names: Names, wire: Wire, rule: tuple[Var, Var] | None) -> str:
+    read = frozenset(variable for value in branch.outputs for variable in value.variables)
+    planner = LineagePlanner(prune_columns(branch.block, read), (), names, wire, read)
+    event = planner.plan()
+    values = dict(zip(columns, branch.outputs, strict=True))
+    if rule:
+        values |= {rule[0]: Sql("NULL"), rule[1]: wire.encode(event)}
+    return planner.rows.select(values)
