@@ -1,3 +1,4 @@
+import os
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ from prdb.inference.model import ImpossibleCondition, Inconsistent
 from tests.inference.formulas import all_of, budget, holds
 from tests.inference.models import SLOT_NAMES, build, random_formula, random_model, weight_of, weighted_worlds
 
-CASES = 24
+CASES = int(os.environ.get("PRDB_INFERENCE_ROUNDS", "24"))
 
 
 def refuse(*arguments):

@@ -49,7 +49,8 @@ def probabilities(model: Model, questions: Questions, budget: Budget) -> Reals:
         asked = asked[conditions[asked] == conditions[asked[0]]]
         results[asked] = _assuming(problem, literals, conditions, asked, budget)
     results[results < exact.UNDERFLOWED] = 0.0
-    return np.minimum(results, 1.0)
+    results[results > 1.0] = 1.0
+    return results
 
 
 def possible(model: Model, questions: Questions, budget: Budget) -> NDArray[np.bool_]:
@@ -122,4 +123,5 @@ def _quotients(problem: Problem, literals: Ints, conditions: Ints, budget: Budge
         raise explained(problem, pairs, 0, budget) from None
     numerators, denominators = results[: len(both)], results[len(both) :][which]
     is_sound = (numerators > _TINY_NUMERATOR) | (denominators > _SMALL_DENOMINATOR)
-    return np.divide(numerators, denominators, out=np.full(len(both), np.nan), where=is_sound)
+    quotients: Reals = np.divide(numerators, denominators, out=np.full(len(both), np.nan), where=is_sound)
+    return quotients

@@ -34,7 +34,9 @@ def explained(problem: Problem, literals: Ints, question: int, budget: Budget) -
 
 
 def contradictions_of(problem: Problem, budget: Budget) -> list[Inconsistent]:
-    factors, constraints = np.arange(len(problem.factors.function)), np.arange(len(problem.constraints))
+    factors, constraints = (
+        np.arange(len(part), dtype=np.int32) for part in (problem.factors.function, problem.constraints)
+    )
     return list(_contradictions(problem, components_of(problem, budget), factors, constraints, budget))
 
 

@@ -25,10 +25,12 @@ class Builder:
         self._weights = [base.weights]
 
     def state_counts(self, variables: NDArray[Any]) -> Ints:
-        return self.state_start[variables + 1] - self.state_start[variables]
+        counts: Ints = self.state_start[variables + 1] - self.state_start[variables]
+        return counts
 
     def variables_of(self, events: Ints) -> Ints:
-        return owners(self.state_start)[events >> 1]
+        variables: Ints = owners(self.state_start)[events >> 1]
+        return variables
 
     def add_variables(self, state_counts: NDArray[Any], prior: Reals | None = None) -> Ints:
         first = len(self.state_start) - 1

@@ -11,7 +11,7 @@ from prdb.inference.graphical.cliques import LOG_MAX, LOG_SUM, SUM, SUPPORT, Tab
 from prdb.inference.graphical.junction_tree import Plan, TooWide, plan_tree
 from prdb.inference.graphical.network import Network, Unsatisfiable, size_of
 from prdb.inference.graphical.passes import Results, Scratch, next_case, pass_down, pass_up
-from prdb.inference.graphical.runs import lengths_of, owners
+from prdb.inference.graphical.runs import owners
 from prdb.inference.kernels import SEARCHING, Bytes, Ints, Meter, OutOfTime, Reals, entry, inline, spend
 from prdb.inference.workspace import TOP, Workspace, run_in_workspace
 
@@ -47,7 +47,7 @@ def calibrate(
         is_needed[tree.position[owner[wanted >> 1]]] = is_needed[tree.position[0]] = 1
     clique_start = np.zeros(len(tree.order) + 1, np.int64)
     if keep_cliques:
-        np.cumsum(lengths_of(tree.message_start) * tree.extent[tree.order], out=clique_start[1:])
+        np.cumsum(np.diff(tree.message_start) * tree.extent[tree.order], out=clique_start[1:])
     cliques = budget.zeros(int(clique_start[-1]), np.float64)
     results = Results(is_needed, budget.zeros(len(owner), np.float64), clique_start, cliques)
     mixture = budget.zeros(len(owner) if plan.has_cutset else 0, np.float64)

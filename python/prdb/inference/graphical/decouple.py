@@ -52,7 +52,8 @@ def can_decouple(
     )
     is_counted = np.zeros(problem.gates.first, np.bool_)
     is_counted[leaves] = is_large[component[variable]]
-    return uses_below(problem.gates, is_counted, literals, budget) == 0
+    is_small: NDArray[np.bool_] = uses_below(problem.gates, is_counted, literals, budget) == 0
+    return is_small
 
 
 def decoupled(base: Encoded, plan: Plan, problem: Problem, literals: Ints, algebra: int, budget: Budget) -> Circuit:

@@ -51,7 +51,8 @@ def add_gates(builder: Builder, problem: Problem, gates: Gates, literals: Ints, 
         wires = np.where(is_merged, wires, booleans[inputs >> 1] ^ (inputs & 1))[is_kept]
         start = starts(np.add.reduceat(is_kept, start[:-1], dtype=np.int32))
         _add_all(builder, start, wires, outputs, np.argsort(nodes).astype(np.int32))
-    return events[literals >> 1] ^ (literals & 1)
+    asked: Ints = events[literals >> 1] ^ (literals & 1)
+    return asked
 
 
 def _merge_values(builder: Builder, start: Ints, wires: Ints) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

@@ -70,7 +70,8 @@ def uses_below(gates: Gates, counted: NDArray[Any], literals: Ints, budget: Budg
     totals[1 : gates.first] = counted[1:]
     if (literals >> 1 >= gates.first).any():
         run(_add_up, budget, len(gates.children), gates, totals)
-    return totals[literals >> 1]
+    uses: Reals = totals[literals >> 1]
+    return uses
 
 
 @entry

@@ -78,9 +78,10 @@ def size_of(network: Network) -> int:
 def event_probabilities(network: Network, marginals: Reals, events: Ints) -> Reals:
     """From the probability of each state. A likely state's complement is the sum of the others, not a difference."""
     states = events >> 1
-    probability = marginals[states]
+    probability: Reals = marginals[states]
     if not (events & 1).any():
         return probability
     unlikely = np.add.reduceat(np.where(marginals > 0.75, 0.0, marginals), network.state_start[:-1])
     complement = np.where(probability > 0.75, unlikely[owners(network.state_start)[states]], 1.0 - probability)
-    return np.where(events & 1, complement, probability)
+    signed: Reals = np.where(events & 1, complement, probability)
+    return signed

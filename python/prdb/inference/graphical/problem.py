@@ -57,8 +57,8 @@ def problem_of(model: Model, budget: Budget, roots: Ints, given: Ints | None = N
     circuit = model.circuit
     given = np.full(len(roots), NO_CONDITION) if given is None else np.asarray(given)
     is_used = np.zeros(circuit.root_count + 1, np.bool_)
-    for used in (roots, given, model.constraints, model.factors.choices):
-        is_used[used] = True
+    for named in (roots, given, model.constraints, model.factors.choices):
+        is_used[named] = True
     used = np.flatnonzero(is_used[:-1])
     start, terms = gather_runs(circuit.roots.start, circuit.roots.terms, used)
     gates, denials = with_conjunctions(circuit.gates, start, terms ^ 1, budget)
