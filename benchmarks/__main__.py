@@ -16,7 +16,19 @@ from benchmarks.report import FAILED, MISSED, WRONG, failure, progress, write_se
 from benchmarks.servers import connect, describe, own_database, start_embedded
 
 # Each is a module of benchmarks.suites with a function run(bench) that yields tables.
-SUITES = ("safe", "lineage", "writes", "point", "startup", "memory", "ways")
+SUITES = (
+    "safe",
+    "lineage",
+    "writes",
+    "point",
+    "startup",
+    "memory",
+    "ways",
+    "bnlearn",
+    "uai",
+    "components",
+    "reachability",
+)
 
 
 def parse_options() -> argparse.Namespace:
@@ -24,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--db", metavar="URI", help="a superuser on a server with prdb and its hook (default: the embedded server)")
     add("--provsql", metavar="URI", help="a superuser on a server with ProvSQL")
-    add("--data", metavar="DIR", type=Path, default=os.environ.get("PRDB_DATA"), help="holds ukge/ and ppi-yeast/")
+    add("--data", metavar="DIR", type=Path, default=os.environ.get("PRDB_DATA"), help="holds the public data sets")
     add("--scale", nargs="+", type=float, default=[0.1, 1], help="TPC-H scale factors (default: 0.1 1)")
     add("--only", nargs="+", metavar="SUITE[:TEXT]", help=f"of {', '.join(SUITES)}; TEXT is part of a row's name")
     add("--write", metavar="PAGE", type=Path, help="also put the tables of each whole suite into this Markdown page")

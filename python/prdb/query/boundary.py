@@ -80,7 +80,7 @@ class Boundary:
         select, limited = self._select, []
         for condition in self._filters:
             operator = (
-                syntax.names(condition.name)
+                syntax.names(condition.name or ())
                 if isinstance(condition, ast.A_Expr) and condition.kind == A_Expr_Kind.AEXPR_OP
                 else []
             )

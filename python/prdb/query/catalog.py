@@ -55,7 +55,7 @@ class Relation:
     oid: int
     sql_name: str
     attributes: list[Attribute]
-    # Unique constraints that hold at all times; NULLs may repeat in them. The primary key, if any, is the first.
+    # Unique constraints that hold at all times; NULLs may repeat in them.
     keys: list[tuple[str, ...]]
     primary_key: tuple[str, ...]
     is_table: bool

@@ -19,7 +19,7 @@ SELECT c.oid::pg_catalog.regclass::text AS sql_name, c.relkind, c.relhassubclass
        CASE c.relkind WHEN 'v' THEN pg_catalog.pg_get_viewdef(c.oid) END AS definition,
        pg_catalog.pg_get_userbyid(c.relowner) <> CURRENT_USER AS owned_by_other, c.reloptions,
        CASE WHEN c.relispartition THEN pg_catalog.pg_partition_root(c.oid)::pg_catalog.oid END AS root,
-       d.prob, d.exclusive_by, d.version, d.uncertain_rows, d.has_factors, d.observed
+       d.prob, d.exclusive_by, d.version, d.uncertain_rows, d.has_factors, d.observed, d.key_columns
 FROM pg_catalog.pg_class c LEFT JOIN prdb.declaration d ON d.tbl = c.oid::pg_catalog.regclass WHERE c.oid = $1
 """
 _ATTRIBUTES = """
@@ -174,7 +174,8 @@ class ServerCatalog:
             sql_name=row["sql_name"],
             attributes=list(attributes.values()),
             keys=keys,
-            primary_key=keys[0] if indexes and indexes[0]["indisprimary"] else (),
+            # Factors keep even a deferrable key unique, and name rows by it.
+            primary_key=tuple(row["key_columns"] or (keys[0] if indexes and indexes[0]["indisprimary"] else ())),
             is_table=row["relkind"] in "rmp",
             estimated_rows=row["reltuples"],
             has_children=row["has_children"],

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import plpy
+from numpy.typing import NDArray
 
 from prdb.errors import InvalidArgument, LimitExceeded
 from prdb.inference import exact
 from prdb.inference.approximate.goal import Goal
 from prdb.inference.budget import Budget
-from prdb.inference.kernels import Reals
+from prdb.inference.kernels import Ints, Reals
 from prdb.inference.model import NO_CONDITION, Model, Questions
 from prdb.server.labels import Labels
 from prdb.server.request import Computation, Request
@@ -28,10 +29,11 @@ class Solver:
     def __init__(self, model: Model, budget: Budget, request: Request) -> None:
         self._as_sent, self._budget, self._request = model, budget, request
         self._paths: Paths | None = None
+        self._possible: NDArray[np.bool_] | None = None
 
     def numbers(self, computation: Computation, questions: Questions) -> list[Reals]:
         if computation.kind == "possible":
-            return [self._possible(questions).astype(np.float64)]
+            return [self.possible(questions.roots).astype(np.float64)]
         if computation.kind == "bounds":
             return list(self._bounds(computation, questions))
         if computation.kind == "prob":
@@ -45,13 +47,28 @@ class Solver:
             return [worlds.sampled(*task, computation.seed).astype(np.float64)]
         raise InvalidArgument(f'unknown computation "{computation.kind}"')
 
+    def possible(self, roots: Ints) -> NDArray[np.bool_]:
+        """Whether each answer can occur. Every computation has the same answers."""
+        if self._possible is None:
+            self._possible = self._find_possible(Questions(roots, np.full_like(roots, NO_CONDITION)))
+        return self._possible
+
+    def _find_possible(self, questions: Questions) -> NDArray[np.bool_]:
+        if paths := self._as_paths(questions):
+            return paths.possible()
+        if self._is_plain(questions):
+            return exact.possible(self._model.circuit, self._budget)
+        from prdb.inference import posterior
+
+        return posterior.possible(self._model, questions, self._budget)
+
     def formulas(self, questions: Questions) -> list[str]:
         from prdb.inference.describe import describe
 
         wanted = np.unique(np.concatenate(questions))
         wanted = wanted[wanted != NO_CONDITION].tolist()
         texts = dict(zip(wanted, describe(self._model.circuit, wanted, self._labels.of), strict=True))
-        rows = zip(questions.roots.tolist(), questions.given.tolist(), self._possible(questions), strict=True)
+        rows = zip(questions.roots.tolist(), questions.given.tolist(), self.possible(questions.roots), strict=True)
         return [
             (texts[root] if can_hold else "FALSE") + ("" if given == NO_CONDITION else f" GIVEN {texts[given]}")
             for root, given, can_hold in rows
@@ -82,15 +99,6 @@ class Solver:
     def _is_plain(self, questions: Questions) -> bool:
         """Independent variables, and every root an answer."""
         return not self._request.has_model and len(questions.roots) == self._model.circuit.root_count
-
-    def _possible(self, questions: Questions) -> np.ndarray:
-        if paths := self._as_paths(questions._replace(given=np.full_like(questions.given, NO_CONDITION))):
-            return paths.possible()
-        if self._is_plain(questions):
-            return exact.possible(self._model.circuit, self._budget)
-        from prdb.inference import posterior
-
-        return posterior.possible(self._model, questions, self._budget)
 
     def _exact(self, questions: Questions) -> Reals:
         if self._is_plain(questions):

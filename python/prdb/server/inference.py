@@ -72,7 +72,7 @@ def solve(number: int, text: str) -> tuple[list[float], str]:
 def _results(solver: Solver, request: Request, roots: np.ndarray) -> tuple[list[float], str]:
     columns, texts = [], {}
     for position, computation in enumerate(request.computations):
-        questions = Questions(roots, _conditions(computation, roots))
+        questions = Questions(roots, _conditions(solver, computation, roots))
         if computation.kind == "lineage":
             texts[position] = solver.formulas(questions)
         else:
@@ -81,9 +81,10 @@ def _results(solver: Solver, request: Request, roots: np.ndarray) -> tuple[list[
     return numbers, json.dumps(texts, ensure_ascii=False)
 
 
-def _conditions(computation: Computation, roots: np.ndarray) -> np.ndarray:
+def _conditions(solver: Solver, computation: Computation, roots: np.ndarray) -> np.ndarray:
     if computation.own is not None:
-        return roots + computation.own
+        # An answer that cannot occur is not listed, so its condition does not count.
+        return np.where(solver.possible(roots), roots + computation.own, NO_CONDITION).astype(np.int32)
     return np.full_like(roots, NO_CONDITION if computation.shared is None else computation.shared)
 
 

@@ -53,8 +53,8 @@ def _expand(circuit: Circuit, recursion: Recursion, budget: Budget) -> Circuit:
 
 def _without_repeats(start: np.ndarray, terms: np.ndarray) -> Roots:
     root = np.repeat(np.arange(len(start) - 1, dtype=np.int64), np.diff(start))
-    root, terms = distinct_pairs(root[terms != FALSE], terms[terms != FALSE])
-    return Roots(np.searchsorted(root, np.arange(len(start))).astype(np.int32), terms)
+    owners, kept = distinct_pairs(root[terms != FALSE], terms[terms != FALSE])
+    return Roots(np.searchsorted(owners, np.arange(len(start))).astype(np.int32), kept)
 
 
 def _eliminate(graph: Graph, builder: "_Builder") -> list[int]:

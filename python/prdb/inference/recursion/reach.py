@@ -121,7 +121,7 @@ class Paths:
         stopped = tally.enough_at > 0
         by_rule = min(hits, 2**62) / np.maximum(tally.enough_at, 1)
         values[sampled] = np.where(stopped, by_rule, tally.hits / max(tally.worlds[0], 1))
-        return np.clip(values, lower, upper)
+        return np.asarray(np.clip(values, lower, upper))
 
     def _presence(self, graph: Graph, *, absent: bool = False) -> Reals:
         chance = self._leaves.chance[graph.label >> 1]

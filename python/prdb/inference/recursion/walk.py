@@ -13,7 +13,7 @@ from prdb.inference.recursion.graph import Graph, adjacency
 
 
 class Walk(NamedTuple):
-    """The arcs out of vertex `v` are those from `start[v]`. A vertex or a variable is marked with its world's number."""
+    """The arcs out of vertex `v` are those from `start[v]`. Vertices and variables are marked with a world's number."""
 
     start: Ints
     head: Ints
