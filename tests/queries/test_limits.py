@@ -50,3 +50,10 @@ def test_a_query_past_a_limit_is_refused(db, name):
         db.execute("SELECT rewrite(%s)", [TOO_LARGE[name]])
     assert raised.value.diag.message_hint
     assert db.execute("SELECT prob() FROM r").fetchall() == [(approx(0.5),)]
+
+
+def test_compiling_a_huge_query_can_be_cancelled(db):
+    db.execute("SET statement_timeout = 300")
+    with pytest.raises(psycopg.errors.QueryCanceled) as raised:
+        db.execute("SELECT rewrite(%s)", [f"SELECT prob() FROM r WHERE b IN ({','.join(['1'] * 20_000)})"])
+    assert "Traceback" not in raised.value.diag.context

@@ -16,7 +16,30 @@ Node = Any
 N = TypeVar("N")
 
 MAX_NESTING = 500
+_NODES_BETWEEN_CHECKS = 4096
 _TOO_SHORT_TO_OVERFLOW = 5000
+
+
+class Progress:
+    """Counts the nodes that are visited, so that the server can notice a cancel while a huge query compiles."""
+
+    def __init__(self) -> None:
+        self.check_interrupts: Callable[[], None] = lambda: None
+        self._nodes = 0
+
+    def visit(self) -> None:
+        self._nodes += 1
+        if self._nodes % _NODES_BETWEEN_CHECKS == 0:
+            self.check_interrupts()
+
+
+progress = Progress()
+
+
+class _Printer(RawStream):
+    def print_node(self, node: Node, is_name: bool = False, is_symbol: bool = False) -> None:
+        progress.visit()
+        super().print_node(node, is_name, is_symbol)
 
 
 class Verbatim(ast.Node):
@@ -73,7 +96,7 @@ def parse(text: str) -> Node:
 
 
 def show(node: Node) -> str:
-    return str(RawStream()(node))
+    return str(_Printer()(node))
 
 
 def _nodes(value: Node) -> Iterator[Node]:
@@ -88,6 +111,7 @@ def children(node: Node) -> Iterator[Node]:
     if not isinstance(node, ast.Node):
         yield from _nodes(node)
         return
+    progress.visit()
     for field in node:
         value = getattr(node, field)
         if value is not None:
@@ -118,6 +142,7 @@ def transform(node: Node, rule: Callable[[Node], Node]) -> Node:
         return tuple([transform(element, rule) for element in node])
     if not isinstance(node, ast.Node):
         return node
+    progress.visit()
     replacement = rule(node)
     return transform_children(node, rule) if replacement is None else replacement
 

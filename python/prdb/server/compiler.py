@@ -11,11 +11,11 @@ import plpy
 from prdb.errors import LimitExceeded, PrdbError, Unsupported
 from prdb.query import literals
 from prdb.query.compiler import Compiled, compile_lineage, compile_query
-from prdb.query.syntax import MAX_NESTING
+from prdb.query.syntax import MAX_NESTING, progress
 from prdb.server.boundary import sql_errors
 from prdb.server.catalog import ServerCatalog
 from prdb.server.request import Slot
-from prdb.server.spi import prepared
+from prdb.server.spi import check_interrupts, prepared
 
 T = TypeVar("T")
 
@@ -32,6 +32,7 @@ class _Entry:
     notices: dict[str, str]
 
 
+progress.check_interrupts = check_interrupts
 _cache: OrderedDict[Hashable, _Entry] = OrderedDict()
 
 
