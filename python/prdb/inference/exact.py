@@ -57,7 +57,7 @@ def possible(circuit: Circuit, budget: Budget) -> NDArray[np.bool_]:
 def _solve_unknown(circuit: Circuit, budget: Budget, probability: Reals) -> None:
     progress = Progress(probability, np.zeros(1, np.int64), np.array([0.0, 1.0]))
     try:
-        _solve_with_growing_memory(circuit, budget, progress)
+        solve_unknown_roots(circuit, budget, progress)
     except OutOfTime:
         pass
     else:
@@ -66,7 +66,7 @@ def _solve_unknown(circuit: Circuit, budget: Budget, probability: Reals) -> None
     raise _time_error(circuit, budget, progress)
 
 
-def _solve_with_growing_memory(circuit: Circuit, budget: Budget, progress: Progress) -> None:
+def solve_unknown_roots(circuit: Circuit, budget: Budget, progress: Progress) -> None:
     """When a root does not fit, start it again with more room; the roots before it stay solved."""
     words, capacity = _LEAST_WORDS + _WORDS_PER_LITERAL * circuit.size, _LEAST_CAPACITY
     greatest_capacity = min(budget.bytes_left * 2 // 3 // BYTES_PER_GATE, _GREATEST_CAPACITY)

@@ -1,0 +1,86 @@
+"""Certain bounds, and probabilities within an error, for any questions under any model."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from prdb.errors import LimitExceeded
+from prdb.inference.anytime.focus import EVERY_ANSWER, Focus
+from prdb.inference.anytime.reached import Reached, is_strict
+from prdb.inference.anytime.schedule import Task, refine_roots
+from prdb.inference.anytime.strategy import Strategy, strategy_for
+from prdb.inference.approximate.goal import Goal
+from prdb.inference.budget import Budget
+from prdb.inference.circuit import Roots
+from prdb.inference.exact import UNDERFLOWED
+from prdb.inference.graphical.runs import gather_runs
+from prdb.inference.kernels import Reals
+from prdb.inference.model import NO_CONDITION, Model, Questions
+
+
+def bounds(
+    model: Model,
+    questions: Questions,
+    budget: Budget,
+    goal: Goal,
+    method: str | Strategy | None = None,
+    focus: Focus = EVERY_ANSWER,
+    steps: int | None = None,
+) -> tuple[Reals, Reals]:
+    """Stops at the goal, or with what it has when time, memory or an answer's `steps` of work run out."""
+    reached = _refine(
+        model, questions, budget, Task(goal, strategy_for(method), focus, inf if steps is None else steps)
+    )
+    return reached.lower, reached.upper
+
+
+def probabilities(
+    model: Model,
+    questions: Questions,
+    budget: Budget,
+    goal: Goal,
+    method: str | Strategy | None = None,
+    focus: Focus = EVERY_ANSWER,
+) -> Reals:
+    """Each within the goal's error, or else an error. An answer that `focus` dismisses is only within its bounds."""
+    reached = _refine(model, questions, budget, Task(goal, strategy_for(method), focus, insists=True))
+    values, lower, upper = reached.value, reached.lower, reached.upper
+    if (is_bounded := np.isnan(values)).any():
+        missed = np.flatnonzero(~reached.is_done(goal) & ~focus.dismissed(lower, upper))
+        if len(missed):
+            raise _error(reached, int(missed[0]), budget, goal)
+        values[is_bounded] = _best_points(goal, lower[is_bounded], upper[is_bounded])
+    values[values < UNDERFLOWED] = 0.0
+    return values
+
+
+def _refine(model: Model, questions: Questions, budget: Budget, task: Task) -> Reached:
+    is_plain = (
+        not len(model.factors.function) and not len(model.constraints) and (questions.given == NO_CONDITION).all()
+    )
+    if is_plain and np.array_equal(questions.roots, np.arange(model.circuit.root_count)):
+        return refine_roots(model.circuit, budget, task)
+    if is_plain:
+        roots = Roots(*gather_runs(*model.circuit.roots, questions.roots))
+        return refine_roots(replace(model.circuit, roots=roots), budget, task)
+    from prdb.inference.anytime.correlated import refine_questions
+
+    return refine_questions(model, questions, budget, task)
+
+
+def _error(reached: Reached, answer: int, budget: Budget, goal: Goal) -> LimitExceeded:
+    from prdb.inference.anytime.missed import too_hard, where_it_lies
+
+    where = where_it_lies(answer, len(reached.lower), reached.lower[answer], reached.upper[answer])
+    if (obstacle := reached.obstacle) is None:
+        return too_hard(budget, where, is_strict(goal))
+    return LimitExceeded(str(obstacle), detail=f"{obstacle.detail or ''} So far, {where}.".lstrip(), hint=obstacle.hint)
+
+
+def _best_points(goal: Goal, lower: Reals, upper: Reals) -> Reals:
+    """The harmonic mean of the bounds has the least relative error, and their middle the least absolute one."""
+    total = lower + upper
+    harmonic = lower * np.divide(2 * upper, total, out=np.zeros_like(total), where=total > 0)
+    is_relative = Goal(goal.rel_error).is_met(lower, upper)
+    return np.clip(np.where(is_relative, harmonic, total / 2), lower, upper)

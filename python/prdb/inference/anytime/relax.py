@@ -1,0 +1,73 @@
+"""Chances under which the events of one variable may be taken as independent, for a lower bound of a tree.
+
+An upper bound is a lower bound of the negation, in which the gates change kind and the literals change sign.
+
+*Events that exclude each other, and meet only at ORs,* keep their chances. Whatever the other variables are, the
+formula is constant or an OR of some of these events, and 1 - prod(1 - p) <= sum(p).
+
+*Otherwise* the variable is drawn value after value: it has value i if z_i is the first of some independent events
+to hold. So z_1 is the first value itself, and NOT z_i implies that it does not have value i. Each event is replaced by
+one that implies it: the variable's main event stays, other negated values become NOT z_i, and the rest become false.
+That is sound in any tree.
+"""
+
+import numpy as np
+
+from prdb.inference.anytime.unfold import AND, OR, Events
+from prdb.inference.budget import Budget
+from prdb.inference.chance import NEVER, from_weights, no, signed, yes
+from prdb.inference.kernels import Meter, Reals, entry, inline, spend
+from prdb.inference.workspace import Workspace, run_in_workspace, take_filled, take_reals
+
+_ERROR_PER_VALUE = 5e-16
+
+
+def is_unate(events: Events) -> bool:
+    """Whether each variable has one event, so that there is nothing to relax."""
+    return bool((events.variable == np.arange(len(events.variable))).all())
+
+
+def relaxed_chances(events: Events, negated: int, leaf_count: int, budget: Budget) -> Reals:
+    """For the events of the tree, or for their opposites in its negation. No group has over `leaf_count` values."""
+    if is_unate(events):
+        return -events.chance if negated else events.chance
+    chances = budget.zeros(len(events.chance), np.float64)
+    run_in_workspace(_relax, budget, len(chances), events, negated, _ERROR_PER_VALUE * (leaf_count + 4), chances)
+    return chances
+
+
+@inline
+def meets_only_at(events: Events, event: int, kind: int, negated: int) -> bool:
+    return bool(events.meets[events.variable[event]] & (kind if negated else (OR | AND) ^ kind) == 0)
+
+
+@entry
+def _relax(meter: Meter, work: Workspace, events: Events, negated: int, error: float, chances: Reals) -> None:
+    count = len(chances)
+    main, members, denials = take_filled(work, count, -1), take_filled(work, count, 0), take_filled(work, count, 0)
+    for event in range(count):
+        variable = events.variable[event]
+        chances[event] = signed(events.chance[event], negated)
+        members[variable] += 1
+        denials[variable] += (events.literal[event] ^ negated) & 1
+        best = main[variable]
+        if best < 0 or events.uses[event] * yes(chances[event]) > events.uses[best] * yes(chances[best]):
+            main[variable] = event
+        spend(meter, 4)
+
+    undrawn = take_reals(work, count)  # at most the probability of the values that are not drawn yet
+    for event in range(count):
+        variable = events.variable[event]
+        best = main[variable]
+        if event == variable:
+            undrawn[variable] = no(signed(chances[best], events.literal[best] ^ negated)) * (1 - error)
+        are_exclusive = denials[variable] == 0 or (members[variable] == 2 and events.twin[variable] >= 0)
+        if event == best or (are_exclusive and meets_only_at(events, event, OR, negated)):
+            continue
+        if event == events.twin[best] or (events.literal[event] ^ negated) & 1 == 0:
+            chances[event] = NEVER
+        elif no(chances[event]) > 0:
+            value = no(chances[event])
+            undrawn[variable] = max(undrawn[variable] - value, 0.0)
+            chances[event] = from_weights(undrawn[variable], value)
+        spend(meter, 4)

@@ -1,0 +1,111 @@
+"""Bounds for all the roots of a circuit over independent variables.
+
+Easy roots are solved in one sweep. The others go in rounds: in each, every root that still matters works until it has
+had the round's number of steps, which doubles. Work is counted in steps, so the clock decides only when to stop.
+"""
+
+from contextlib import nullcontext, suppress
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from prdb.errors import LimitExceeded
+from prdb.inference.anytime.focus import EVERY_ANSWER, Focus
+from prdb.inference.anytime.pace import OUT_OF_TIME, charged, deadline_after, until
+from prdb.inference.anytime.reached import Reached, is_strict
+from prdb.inference.anytime.rough import tighten_roughly
+from prdb.inference.anytime.solve import SOLVER_ERROR, solve_easy_roots
+from prdb.inference.anytime.strategy import Strategy
+from prdb.inference.approximate.goal import EXACT_ERROR, Goal
+from prdb.inference.budget import Budget
+from prdb.inference.circuit import Circuit
+from prdb.inference.kernels import Ints
+from prdb.inference.roots import UNKNOWN
+
+_GRACE_SECONDS = 0.02  # Even with no time at all, this much goes to rough bounds.
+_MOST_QUICK_TERMS = 1 << 12
+_SHARE_OF_FAILURES = 0.25
+_FIRST_ROUND = 1 << 14
+
+
+class Task(NamedTuple):
+    goal: Goal
+    strategy: Strategy
+    focus: Focus = EVERY_ANSWER
+    steps: float = inf  # for each answer
+    insists: bool = False  # whether bounds short of the goal are of no use
+
+
+def refine_roots(circuit: Circuit, budget: Budget, task: Task) -> Reached:
+    reached, seconds = Reached.nothing(circuit.root_count), task.goal.seconds
+    deadline = deadline_after(seconds)
+    is_patient = task.strategy.solves and is_strict(task.goal) and seconds is None and task.focus == EVERY_ANSWER
+    if is_patient:
+        _sweep(circuit, budget, task, reached, None)
+        if not np.isnan(reached.value).any():
+            return reached
+    with suppress(*OUT_OF_TIME, LimitExceeded), until(budget, max(deadline, deadline_after(_GRACE_SECONDS))):
+        tighten_roughly(circuit, budget, _open_roots(reached, task), reached.lower, reached.upper)
+    if not task.strategy.solves:  # A method that is asked for by name gets no help, unless there is nothing to bound.
+        is_rough = ~reached.is_done(Goal(EXACT_ERROR))
+        reached.lower[is_rough], reached.upper[is_rough] = 0.0, 1.0
+    with suppress(*OUT_OF_TIME), until(budget, deadline):
+        budget.check_interrupts()
+        if task.strategy.solves and not is_patient:
+            _sweep(circuit, budget, task, reached, _open_roots(reached, task))
+        if len(_open_roots(reached, task)):
+            _work_in_rounds(circuit, budget, task, reached)
+    return reached
+
+
+def _open_roots(reached: Reached, task: Task) -> Ints:
+    is_left = reached.is_done(task.goal) | task.focus.dismissed(reached.lower, reached.upper)
+    return np.flatnonzero(~is_left).astype(np.int32)
+
+
+def _sweep(circuit: Circuit, budget: Budget, task: Task, reached: Reached, roots: Ints | None) -> None:
+    """The exact solver, patiently on every root, or quickly on the small ones among these."""
+    values = np.full(circuit.root_count, UNKNOWN if roots is None else np.nan)
+    if roots is not None:
+        roots = roots[np.diff(circuit.roots.start)[roots] <= _MOST_QUICK_TERMS]
+        values[roots] = UNKNOWN
+        if not len(roots):
+            return
+    seconds = min(budget.seconds - budget.seconds_used, inf if task.goal.seconds is None else task.goal.seconds)
+    with suppress(*OUT_OF_TIME):
+        solve_easy_roots(circuit, budget, values, roots is None, _SHARE_OF_FAILURES * seconds)
+    is_solved = values >= 0
+    solved = slice(None) if is_solved.all() else np.flatnonzero(is_solved)
+    reached.solve(solved, values[solved], SOLVER_ERROR)
+
+
+def _work_in_rounds(circuit: Circuit, budget: Budget, task: Task, reached: Reached) -> None:
+    from prdb.inference.anytime.answer import STEPS_PER_TERM, Answer  # Easy queries import none of this.
+    from prdb.inference.anytime.formulas import Formulas
+
+    formulas = Formulas(circuit, budget)
+    # A root starts in debt by its size, so that a large one cannot keep the small ones from their first bounds.
+    spent = STEPS_PER_TERM * np.diff(circuit.roots.start).astype(np.float64)
+    answers: dict[int, Answer] = {}
+    allowance, insists = float(_FIRST_ROUND), task.insists and task.focus == EVERY_ANSWER
+    while len(roots := _open_roots(reached, task)) and (least := spent[roots].min()) < task.steps:
+        allowance = min(max(2 * allowance, least + 1), task.steps)
+        answers = {root: answers[root] for root in roots.tolist() if root in answers}
+        uncounted = sum(answer.uncounted_bytes for answer in answers.values())
+        for root in roots[spent[roots] < allowance].tolist():
+            is_first = root not in answers
+            if is_first:
+                answers[root] = Answer(root, formulas, task.strategy, task.goal, reached, insists)
+            answer = answers[root]
+            while spent[root] < allowance and answer.is_open:
+                uncounted -= answer.uncounted_bytes
+                with nullcontext() if is_first else charged(budget):  # First bounds are of linear cost.
+                    budget.check_interrupts()
+                    spent[root] += answer.take_turn(has_memory=uncounted + answer.uncounted_bytes < budget.bytes_left)
+                uncounted += answer.uncounted_bytes
+                is_first = False
+            if not answer.is_open:
+                uncounted -= answer.uncounted_bytes
+                spent[root] = inf
+                del answers[root]

@@ -1,0 +1,1 @@
+from tests.inference.conftest import both_modes, compiled  # noqa: F401
