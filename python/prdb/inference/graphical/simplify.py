@@ -79,7 +79,7 @@ def incidence(network: Network, budget: Budget) -> Incidence:
 
 
 @kernel
-def _find_supports(meter: Meter, network: Network, factor: int, is_alive: Bytes, is_supported: Bytes) -> None:
+def find_supports(meter: Meter, network: Network, factor: int, is_alive: Bytes, is_supported: Bytes) -> None:
     """Flag the states of the factor's variables that have a positive cell whose states are all alive."""
     scope, table, state_start = variables_of(network, factor), weights_of(network, factor), network.state_start
     missing = 0
@@ -126,7 +126,7 @@ def _make_consistent(
         count -= 1
         factor = stack[count]
         is_due[factor] = 0
-        _find_supports(meter, network, factor, is_alive, is_supported)
+        find_supports(meter, network, factor, is_alive, is_supported)
         for variable in variables_of(network, factor):
             has_shrunk = False
             for state in range(network.state_start[variable], network.state_start[variable + 1]):
@@ -141,7 +141,7 @@ def _make_consistent(
 
 
 @kernel
-def _sums_to_constant(meter: Meter, network: Network, factor: int, variable: int) -> bool:
+def sums_to_constant(meter: Meter, network: Network, factor: int, variable: int) -> bool:
     table, stride = weights_of(network, factor), stride_of(network, variables_of(network, factor), variable)
     prior = network.prior[network.state_start[variable] : network.state_start[variable + 1]]
     spend(meter, len(table))
@@ -171,7 +171,7 @@ def _drop_barren(
         count -= 1
         variable = stack[count]
         for factor in touching.factors[touching.start[variable] : touching.start[variable + 1]]:
-            if not is_dropped[factor] and _sums_to_constant(meter, network, factor, variable):
+            if not is_dropped[factor] and sums_to_constant(meter, network, factor, variable):
                 is_dropped[factor] = 1
                 for other in variables_of(network, factor):
                     degree[other] -= 1

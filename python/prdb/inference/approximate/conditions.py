@@ -1,0 +1,98 @@
+"""Gives each condition its network, and each part of the work its share of the time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from math import inf
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prdb.errors import LimitExceeded
+from prdb.inference import posterior
+from prdb.inference.budget import Budget
+from prdb.inference.graphical.network import Network
+from prdb.inference.graphical.prepare import network_for
+from prdb.inference.kernels import Ints, Reals
+from prdb.inference.model import NO_CONDITION, ImpossibleCondition, Model, Questions
+
+_SHARE_OF_CHECKING = 0.1
+
+
+class Estimates(NamedTuple):
+    values: Reals
+    converged: bool
+    diagnosis: str
+
+
+class Expired(Exception):
+    pass
+
+
+def seconds_left(budget: Budget) -> float:
+    return max(budget.seconds - budget.seconds_used, 0.0)
+
+
+def portion(budget: Budget, seconds: float, deadline: float = inf) -> Budget:
+    """A budget with `seconds` of search, whose every activity raises Expired once the clock passes `deadline`."""
+
+    def check_interrupts() -> None:
+        budget.check_interrupts()
+        if perf_counter() > deadline:
+            raise Expired
+
+    return Budget(seconds, budget.bytes_left, check_interrupts)
+
+
+@contextmanager
+def charging(budget: Budget) -> Iterator[None]:
+    started, used = perf_counter(), budget.seconds_used
+    try:
+        yield
+    finally:
+        budget.seconds_used = used + perf_counter() - started
+
+
+def by_condition(questions: Questions) -> list[Ints]:
+    order = np.argsort(questions.given, kind="stable").astype(np.int32)
+    return np.split(order, np.flatnonzero(np.diff(questions.given[order])) + 1) if len(order) else []
+
+
+def network_of(model: Model, questions: Questions, asked: Ints, budget: Budget) -> tuple[Network, Ints]:
+    """For questions that have one condition."""
+    try:
+        return network_for(model, questions.roots[asked], budget, int(questions.given[asked[0]]))
+    except ImpossibleCondition:
+        raise ImpossibleCondition(int(asked[0])) from None
+
+
+def impossible(model: Model, questions: Questions, budget: Budget) -> NDArray[np.bool_]:
+    """The roots that are seen to be impossible within the budget. Raises for such a model or condition."""
+    conditional = np.flatnonzero(questions.given != NO_CONDITION)
+    roots = np.append(questions.roots, questions.given[conditional])
+    is_possible = np.ones(len(roots), np.bool_)
+    with suppress(LimitExceeded, Expired):
+        is_possible = posterior.possible(model, Questions(roots, np.full_like(roots, NO_CONDITION)), budget)
+    if len(refuted := conditional[~is_possible[len(questions.roots) :]]):
+        raise ImpossibleCondition(int(refuted[0]))
+    return ~is_possible[: len(questions.roots)]
+
+
+def estimate_each(
+    model: Model, questions: Questions, budget: Budget, estimate: Callable[[Network, Ints, float], Estimates]
+) -> Estimates:
+    """Calls `estimate` with a network, its events and a deadline, for each condition."""
+    values, converged, diagnosis = np.zeros(len(questions.roots)), True, "There is nothing to estimate."
+    end, groups = perf_counter() + seconds_left(budget), by_condition(questions)
+    with charging(budget):
+        impossible(model, questions, portion(budget, _SHARE_OF_CHECKING * seconds_left(budget)))
+        for done, asked in enumerate(groups):
+            budget.check_interrupts()
+            network, events = network_of(model, questions, asked, budget)
+            now = perf_counter()
+            found = estimate(network, events, now + (end - now) / (len(groups) - done))
+            values[asked] = np.clip(found.values, 0.0, 1.0)
+            if converged:
+                converged, diagnosis = found.converged, found.diagnosis
+    return Estimates(values, converged, diagnosis)
