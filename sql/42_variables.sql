@@ -147,8 +147,16 @@ CREATE OR REPLACE FUNCTION prdb.require_row(variable prdb.rv) RETURNS prdb.rv
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key_columns name[] := prdb.require_variables(variable.tbl, (prdb.target_of(variable)).col);
-    stored text := prdb.stored_key(variable.tbl, key_columns, variable.key);
+    stored text;
 BEGIN
+    BEGIN
+        stored := prdb.stored_key(variable.tbl, key_columns, variable.key);
+        IF NOT (SELECT has_factors FROM prdb.declaration WHERE tbl = variable.tbl) THEN
+            RAISE no_data_found;  -- gives up the lookup's lock, on which two first factors would deadlock
+        END IF;
+    EXCEPTION WHEN no_data_found THEN
+        NULL;
+    END;
     IF stored IS NULL THEN
         PERFORM prdb.refuse_missing_row(variable.tbl, variable.key);
     END IF;

@@ -95,12 +95,15 @@ def test_the_first_factor_of_a_table_that_is_being_read(db):
     make_rows(db, partitioned=True)
     make_rows(db, "u")
     db.execute("SELECT create_view('v', 'SELECT id, prob() FROM u')")
+    db.execute("PREPARE chance AS SELECT prob() FROM u WHERE id = 1")
+    assert value(db, "EXECUTE chance") == 1
     before = version(db)
     db.execute("SELECT add_factor(ARRAY[rv('t', id), rv('u', id)], 'f f 3; t t 1') FROM t JOIN u USING (id)")
     first = version(db)
     label_rows(db)
     assert before < first == version(db)
     assert {round(chance, 9) for _, chance in db.execute("TABLE v")} == {0.25}
+    assert round(value(db, "EXECUTE chance"), 9) == 0.25
     assert value(db, "SELECT bool_and(tgenabled = 'A') FROM pg_trigger WHERE tgname ~ 'prdb_factors'")
 
 

@@ -74,3 +74,13 @@ def test_adders_do_not_wait_for_each_other(db, other):
     other.execute(TIE)
     db.execute("COMMIT")
     assert counts(db) == (10, 7, 5)
+
+
+def test_two_first_factors_take_turns(db, connect):
+    make_rows(db)
+    other = connect()
+    other.execute("BEGIN; SELECT rv('t', 1); SET LOCAL lock_timeout = '20s'")
+    db.execute("SET lock_timeout = '20s'")
+    race(db, TIE, other, TIE)
+    other.execute("COMMIT")
+    assert counts(db) == (4, 2, 1)

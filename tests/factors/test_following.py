@@ -135,3 +135,11 @@ def test_dropping_the_extension_frees_the_tables(db):
     db.execute("SELECT uncertain_column('t', 'c', '{a}')")
     db.execute("DROP EXTENSION prdb CASCADE")
     assert db.execute("UPDATE t SET id = -id, c = 'b'").rowcount == 4
+
+
+def test_cascades_of_foreign_keys_are_followed(db):
+    db.execute("CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3), (11)")
+    make_rows(db, key="PRIMARY KEY REFERENCES parent ON UPDATE CASCADE ON DELETE CASCADE")
+    label_rows(db)
+    db.execute("UPDATE parent SET id = -id; DELETE FROM parent WHERE id = -2")
+    assert labels(db) == {-1: 1, -3: 3, -11: 11}

@@ -24,6 +24,7 @@ _FORMS = (
     "Write the values and then the weight of each combination, as in 'f 0.2; t 0.8' or [[false, 0.2], [true, 0.8]]."
 )
 _TOKEN = re.compile(r"""(;)|'((?:[^']++|'')*+)'(?![^\s;])|"((?:[^"]++|"")*+)"(?![^\s;])|([^\s;'"][^\s;]*+)|\S""")
+_UNQUOTED_ENTRY = re.compile(r"[^\s;][^;]*+")
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?", re.ASCII)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -114,6 +115,9 @@ def pack_function(canonical: str, arity: int, pause: Pause = _carry_on) -> Packe
 
 
 def _text_rows(text: str) -> Iterator[list[str]]:
+    if "'" not in text and '"' not in text:
+        yield from (entry[0].split(None, MAX_ARITY + 1) for entry in _UNQUOTED_ENTRY.finditer(text))
+        return
     items: list[str] = []
     for token in _TOKEN.finditer(text):
         end, single, double, bare = token.groups()
