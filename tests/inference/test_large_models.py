@@ -128,6 +128,28 @@ def test_questions_that_fit_in_no_one_tree_get_a_tree_each():
     assert solve(factors, [], effects) == close([0.2] * len(effects))
 
 
+@pytest.mark.parametrize("memory_bytes", [1 << 30, 3 << 19])
+@pytest.mark.parametrize("spread", [1, 100])
+def test_large_cliques_match_the_whole_joint_table(memory_bytes, spread):
+    random = np.random.default_rng(spread)
+    sizes = [2, 3, 4, 5, 2, 3, 7, 2, 3, 4, 3]
+    cells, factors, logs = [cell(f"c{at}", size) for at, size in enumerate(sizes)], [], np.zeros(sizes)
+    for _ in range(30):
+        scope = sorted(random.choice(len(sizes), 3, replace=False))
+        shape = [size if at in scope else 1 for at, size in enumerate(sizes)]
+        table = np.where(random.random(shape) < 0.05, -np.inf, random.uniform(-spread, spread, shape))
+        factors.append(dense([cells[at] for at in scope], np.exp(table).ravel().tolist()))
+        logs += table
+    joint = np.exp(logs - logs.max())
+    expected = [joint.take(value, at).sum() / joint.sum() for at, size in enumerate(sizes) for value in range(size)]
+    model, questions = build(factors, [], [value for values in cells for value in values])
+    found = posterior.probabilities(model, questions, budget(memory_bytes=memory_bytes))
+    assert found.tolist() == pytest.approx(expected, rel=1e-9, abs=1e-290)
+    best = np.unravel_index(logs.argmax(), sizes)
+    likeliest = worlds.most_likely(model, questions, budget(memory_bytes=memory_bytes), SLOT_NAMES)
+    assert likeliest.tolist() == [value == best[at] for at, size in enumerate(sizes) for value in range(size)]
+
+
 def test_conditioning_gives_the_same_answers_in_less_memory():
     cells = rows(20)
     factors = [tie(a, b, [1.1, 1, 0.9, 1.2]) for at, a in enumerate(cells) for b in cells[:at]]

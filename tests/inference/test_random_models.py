@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from prdb.inference import posterior, worlds
-from prdb.inference.graphical import answer, encode_factors, junction_tree
+from prdb.inference.graphical import answer, encode_factors, junction_tree, subtrees
 from prdb.inference.model import ImpossibleCondition, Inconsistent
 from tests.inference.formulas import all_of, budget, holds
 from tests.inference.models import SLOT_NAMES, build, random_formula, random_model, weight_of, weighted_worlds
@@ -24,6 +24,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(
             answer._Solver, "_share_tree", lambda *arguments: (share if arguments[2] > 1e99 else refuse)(*arguments)
         )
+        monkeypatch.setattr(subtrees, "_BATCH_VARIABLES", 20)
     if request.param == "decoupled":
         monkeypatch.setattr(answer._Solver, "_cut_subtrees", refuse)
     if request.param == "selectors":
