@@ -99,6 +99,17 @@ def test_joins_of_distant_rows_of_a_chain():
     assert found[::20] == close((np.array(weights) / chain_weight(0.5, [(1, 1)] * 200)).tolist())
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_subtrees_of_a_branching_model_give_what_each_question_gets_alone(seed):
+    random, nodes = Random(seed), rows(90, 0.4)
+    edges = [(nodes[random.randrange(at)], nodes[at]) for at in range(1, 90) if at % 40]
+    edges += [random.sample(nodes[:30], 2) for _ in range(5)]
+    factors = [tie(a, b, [random.uniform(0.1, 5) for _ in range(4)]) for a, b in edges]
+    triples = [random.sample(nodes, 3) for _ in range(300)]
+    questions = [any_of(all_of(a, b), negation(c)) for a, b, c in triples]
+    assert solve(factors, [], questions)[::15] == close([solve(factors, [], [one])[0] for one in questions[::15]])
+
+
 def test_filters_on_cells_with_large_domains():
     size, shared = 2000, Row("shared", 0.5)
     cells = [cell(name, size) for name in "ab"]

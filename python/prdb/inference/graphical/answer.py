@@ -1,7 +1,6 @@
 """Chooses, for each question under a model, the cheapest way to its probability."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from time import perf_counter
 
 import numpy as np
@@ -132,9 +131,12 @@ class _Solver:
             lambda questions: self._decouple(questions, _MOST_JOINT_STATES),
         ]
         for attempt in attempts:
-            if len(self._open()):
-                with suppress(LimitExceeded):
+            try:
+                if len(self._open()):
                     attempt(self._open())
+            except LimitExceeded:
+                if self.budget.seconds_used > self.budget.seconds:
+                    raise
         if len(self._open()) > 1 and len(self._open()) == len(literals):
             raise TooWide("Its answers do not fit in one junction tree.")
         if len(self._open()):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from prdb.inference.decompose import find
 from prdb.inference.graphical.network import Incidence, Network, state_count, variables_of
 from prdb.inference.kernels import SEARCHING, Ints, Meter, entry, inline, kernel, spend
-from prdb.inference.ordering import LEAST_FILL, SMALLEST_TABLE, Cliques, plan_order
+from prdb.inference.ordering import LEAST_FILL, SMALLEST_TABLE, SWEEP, Cliques, plan_order
 from prdb.inference.tables import NONE
 from prdb.inference.workspace import TOP, Workspace, push, pushed_since, take, take_filled
 
@@ -17,7 +17,7 @@ LARGEST_CLIQUE = float(1 << 38)
 
 _CELLS_PER_STEP = 12  # Another plan is made only while the tables cost this much for each step spent on planning.
 _MOST_EFFORT = 30_000_000
-_TRIALS_WITHOUT_SUCCESS, _EFFORT_WITHOUT_SUCCESS = 8, 3_000_000
+_LAST_WITHOUT_SUCCESS, _EFFORT_WITHOUT_SUCCESS, _FEW_LEFT = LEAST_FILL + 5, 3_000_000, 500
 
 
 class Forest(NamedTuple):
@@ -84,10 +84,11 @@ def _best_order(
                 best[step] = plan.order[step]
         work.state[TOP] = top
         effort, heuristic = effort + plan.effort + 8 * len(best) + 100, heuristic + 1
-        is_hopeless = heuristic == _TRIALS_WITHOUT_SUCCESS or effort > _EFFORT_WITHOUT_SUCCESS
-        if fewest_left and is_hopeless and heuristic > (LEAST_FILL if cost_allowed == inf else SMALLEST_TABLE):
+        # Without success, a large graph gets few heuristics: counting fill is slow where little can be eliminated.
+        last = SMALLEST_TABLE if cost_allowed < inf else SWEEP if fewest_left > _FEW_LEFT else LEAST_FILL
+        if fewest_left and heuristic > (last if effort > _EFFORT_WITHOUT_SUCCESS else _LAST_WITHOUT_SUCCESS):
             break
-        meter.counters[SEARCHING] = int(is_timed and heuristic > LEAST_FILL)
+        meter.counters[SEARCHING] = int(is_timed and heuristic >= LEAST_FILL)
     meter.counters[SEARCHING] = 0
     return cost
 

@@ -111,14 +111,17 @@ def _add_factor(copies: _Copies, first_copy: int, head: Ints, tail: Ints, table_
 
 @inline
 def _copy_paths(meter: Meter, source: _Source, copies: _Copies, first_copy: int, steps: Ints) -> None:
-    """`steps` ascend. In postorder, the first step above a component's first that is not before its last covers all."""
-    tree, last = source.tree, 0
+    """`steps` ascend. In postorder, the top is the first step above a component's first that is not before its last.
+
+    The paths from the other steps end where they meet an earlier one.
+    """
+    tree, last = source.tree, -1
     for index in range(len(steps)):
-        step, last = steps[index], max(last, index)
+        step, is_first, last = steps[index], index > last, max(last, index)
         while last + 1 < len(steps) and source.component[steps[last + 1]] == source.component[step]:
             last += 1
         while copies.reached_by[step] != first_copy:
-            copies.reached_by[step], is_top = first_copy, step >= steps[last]
+            copies.reached_by[step], is_top = first_copy, is_first and step >= steps[last]
             table_start = source.clique_start[step] + (0 if is_top else source.conditional_offset)
             _add_factor(copies, first_copy, tree.order[step : step + 1], separator_of(tree, step), table_start)
             step = step if is_top else tree.parent[step]
