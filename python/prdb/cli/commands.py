@@ -124,7 +124,7 @@ def load_model(file: Path, table: str, evidence: Path | None, db: str | None, da
             note(f"Warning: {warning}.")
         if db is None:
             server = _start_embedded(data)
-            library.ensure_kernels(server.cluster.postgres, server.cluster.account)
+            embedded.compile_kernels_in_background(server)
             db = server.uri
         with psycopg.connect(db, autocommit=True, client_encoding="UTF8") as connection:
             load.store(connection, table, network, known)
