@@ -1,23 +1,25 @@
 -- The query's own SQL reads the rows and collects their lineage. Inference reads only the model, as the caller.
 
-CREATE OR REPLACE FUNCTION prdb.budget(OUT seconds float8, OUT memory_bytes bigint)
+CREATE OR REPLACE FUNCTION prdb.budget(OUT seconds float8, OUT memory_bytes bigint, OUT cores integer)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     work_budget text := COALESCE(NULLIF(current_setting('prdb.work_budget', true), ''), '10s');
     max_memory text := COALESCE(NULLIF(current_setting('prdb.max_memory', true), ''), '1GB');
+    most_cores text := COALESCE(NULLIF(current_setting('prdb.cores', true), ''), '2');
 BEGIN
     seconds := extract(epoch FROM work_budget::interval);
     memory_bytes := pg_size_bytes(max_memory);
-    IF seconds <= 0 OR memory_bytes <= 0 THEN
+    cores := most_cores::integer;
+    IF seconds <= 0 OR memory_bytes <= 0 OR cores <= 0 THEN
         RAISE data_exception;
     END IF;
 EXCEPTION WHEN data_exception THEN
     RAISE invalid_parameter_value USING
-        MESSAGE = 'invalid value for "prdb.work_budget" or "prdb.max_memory"',
-        DETAIL = format('They are %L and %L.', work_budget, max_memory),
-        HINT = 'Give a positive time such as ''30s'', and a positive size such as ''2GB''.';
+        MESSAGE = 'invalid value for "prdb.work_budget", "prdb.max_memory" or "prdb.cores"',
+        DETAIL = format('They are %L, %L and %L.', work_budget, max_memory, most_cores),
+        HINT = 'Give a positive time such as ''30s'', a positive size such as ''2GB'', and a count such as 2.';
 END $$;
-COMMENT ON FUNCTION prdb.budget IS 'The time and memory that inference may take: prdb.work_budget and prdb.max_memory.';
+COMMENT ON FUNCTION prdb.budget IS 'What inference may take: prdb.work_budget, prdb.max_memory and prdb.cores.';
 
 CREATE OR REPLACE FUNCTION prdb.python_feed(run bigint, batch bytea) RETURNS bigint LANGUAGE plpython3u STABLE AS $$
 from prdb.server import inference

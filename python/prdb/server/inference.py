@@ -7,12 +7,13 @@ from itertools import count
 import numpy as np
 
 from prdb.errors import Contradiction, InvalidArgument
+from prdb.inference import cores
 from prdb.inference.budget import Budget
 from prdb.inference.decode import LineageReader
-from prdb.inference.model import NO_CONDITION, ImpossibleCondition, Inconsistent, Questions, independent
+from prdb.inference.model import ImpossibleCondition, Inconsistent, independent
 from prdb.server.boundary import sql_errors
 from prdb.server.computations import Solver
-from prdb.server.request import Computation, Request, read_request
+from prdb.server.request import Request, read_request
 from prdb.server.spi import check_interrupts, prepared
 
 _SETTINGS = "SELECT * FROM prdb.budget(), pg_catalog.statement_timestamp() AS statement"
@@ -55,9 +56,9 @@ def solve(number: int, text: str) -> tuple[list[float], str]:
         from prdb.server.model import load_model
 
         loaded = load_model(run.reader, request.slots, run.budget, whole_groups)
-    solver = Solver(loaded.model if loaded else independent(run.reader.finish()), run.budget, request)
+    solver = Solver(loaded.model if loaded else independent(run.reader.finish()), roots, run.budget, request)
     try:
-        return _results(solver, request, roots)
+        return _results(solver, request)
     except Inconsistent as error:
         assert loaded is not None
         raise loaded.explain(error) from None
@@ -69,23 +70,15 @@ def solve(number: int, text: str) -> tuple[list[float], str]:
         ) from None
 
 
-def _results(solver: Solver, request: Request, roots: np.ndarray) -> tuple[list[float], str]:
+def _results(solver: Solver, request: Request) -> tuple[list[float], str]:
     columns, texts = [], {}
     for position, computation in enumerate(request.computations):
-        questions = Questions(roots, _conditions(solver, computation, roots))
         if computation.kind == "lineage":
-            texts[position] = solver.formulas(questions)
+            texts[position] = solver.formulas(computation)
         else:
-            columns += solver.numbers(computation, questions)
-    numbers = np.stack(columns, axis=1).astype(np.float64, copy=False).ravel().tolist() if columns else []
+            columns += solver.numbers(computation)
+    numbers = np.stack(columns, axis=1).ravel().tolist() if columns else []
     return numbers, json.dumps(texts, ensure_ascii=False)
-
-
-def _conditions(solver: Solver, computation: Computation, roots: np.ndarray) -> np.ndarray:
-    if computation.own is not None:
-        # An answer that cannot occur is not listed, so its condition does not count.
-        return np.where(solver.possible(roots), roots + computation.own, NO_CONDITION).astype(np.int32)
-    return np.full_like(roots, NO_CONDITION if computation.shared is None else computation.shared)
 
 
 def _start() -> int:
@@ -94,6 +87,7 @@ def _start() -> int:
     for number in [number for number, run in _runs.items() if run.statement != settings["statement"]]:
         del _runs[number]
     budget = Budget(settings["seconds"], settings["memory_bytes"], check_interrupts)
+    cores.use(settings["cores"])
     number = next(_numbers)
     _runs[number] = _Run(settings["statement"], budget, LineageReader(budget))
     return number

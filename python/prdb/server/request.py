@@ -34,6 +34,11 @@ class Computation:
     top: float | None = None
     skipped: float = 0
 
+    @property
+    def allows_error(self) -> bool:
+        has_error = self.rel_error is not None or self.abs_error is not None
+        return self.kind == "bounds" or has_error or self.method not in (None, "ground")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -70,8 +75,10 @@ def read_request(text: str) -> Request:
 def _checked(name: str, value: float | str) -> Any:
     if name == "seed":
         return int(value)
-    if name in ("above", "top", "skipped"):
+    if name == "above":
         return float(value)
+    if name in ("top", "skipped"):
+        return max(float(value), 0)  # PostgreSQL refuses a negative one itself
     least, greatest, closed = _RANGES.get(name, (0, float("inf"), True))
     number = float(value)
     if not (least <= number <= greatest if closed else least < number < greatest):

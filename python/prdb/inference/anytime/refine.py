@@ -29,7 +29,7 @@ def bounds(
     steps: int | None = None,
 ) -> tuple[Reals, Reals]:
     """Stops at the goal, or with what it has when time, memory or an answer's `steps` of work run out."""
-    reached = _refine(
+    reached = refined(
         model, questions, budget, Task(goal, strategy_for(method), focus, inf if steps is None else steps)
     )
     return reached.lower, reached.upper
@@ -44,18 +44,23 @@ def probabilities(
     focus: Focus = EVERY_ANSWER,
 ) -> Reals:
     """Each within the goal's error, or else an error. An answer that `focus` dismisses is only within its bounds."""
-    reached = _refine(model, questions, budget, Task(goal, strategy_for(method), focus, insists=True))
+    reached = refined(model, questions, budget, Task(goal, strategy_for(method), focus, insists=True))
+    return points(reached, budget, goal, focus)
+
+
+def points(reached: Reached, budget: Budget, goal: Goal, focus: Focus) -> Reals:
+    """A value within the goal's error for each answer, or an error for one whose bounds are too far apart."""
     values, lower, upper = reached.value, reached.lower, reached.upper
     if (is_bounded := np.isnan(values)).any():
         missed = np.flatnonzero(~reached.is_done(goal) & ~focus.dismissed(lower, upper))
         if len(missed):
-            raise _error(reached, int(missed[0]), budget, goal)
-        values[is_bounded] = _best_points(goal, lower[is_bounded], upper[is_bounded])
+            raise missed_error(reached, int(missed[0]), budget, goal)
+        values[is_bounded] = best_points(goal, lower[is_bounded], upper[is_bounded])
     values[values < UNDERFLOWED] = 0.0
     return values
 
 
-def _refine(model: Model, questions: Questions, budget: Budget, task: Task) -> Reached:
+def refined(model: Model, questions: Questions, budget: Budget, task: Task) -> Reached:
     is_plain = (
         not len(model.factors.function) and not len(model.constraints) and (questions.given == NO_CONDITION).all()
     )
@@ -69,16 +74,18 @@ def _refine(model: Model, questions: Questions, budget: Budget, task: Task) -> R
     return refine_questions(model, questions, budget, task)
 
 
-def _error(reached: Reached, answer: int, budget: Budget, goal: Goal) -> LimitExceeded:
+def missed_error(reached: Reached, answer: int, budget: Budget, goal: Goal) -> LimitExceeded:
     from prdb.inference.anytime.missed import too_hard, where_it_lies
 
     where = where_it_lies(answer, len(reached.lower), reached.lower[answer], reached.upper[answer])
     if (obstacle := reached.obstacle) is None:
         return too_hard(budget, where, is_strict(goal))
-    return LimitExceeded(str(obstacle), detail=f"{obstacle.detail or ''} So far, {where}.".lstrip(), hint=obstacle.hint)
+    return LimitExceeded(
+        obstacle.message, detail=f"{obstacle.detail or ''} So far, {where}.".lstrip(), hint=obstacle.hint
+    )
 
 
-def _best_points(goal: Goal, lower: Reals, upper: Reals) -> Reals:
+def best_points(goal: Goal, lower: Reals, upper: Reals) -> Reals:
     """The harmonic mean of the bounds has the least relative error, and their middle the least absolute one."""
     total = lower + upper
     harmonic = lower * np.divide(2 * upper, total, out=np.zeros_like(total), where=total > 0)

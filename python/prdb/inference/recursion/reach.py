@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
+from prdb.inference.anytime.refine import best_points
 from prdb.inference.approximate.goal import Goal
 from prdb.inference.budget import Budget
 from prdb.inference.circuit import Leaves
+from prdb.inference.exact import UNDERFLOWED
 from prdb.inference.kernels import Ints, OutOfTime, Reals, run
 from prdb.inference.model import Model
 from prdb.inference.recursion.blocks import chain_blocks, cut_into_blocks
@@ -26,7 +28,6 @@ Done = Callable[[Reals, Reals], Flags]
 
 _SOURCES = np.array([SOURCE], np.int32)
 _ROUNDING = 1e-10
-_UNDERFLOWED = 1e-312
 _FIRST_STATES, _FIRST_BALL = 1 << 12, 8
 _TARGETS_AT_ONCE = 64
 _UNIFORMS_AT_ONCE = 1 << 16
@@ -93,7 +94,8 @@ class Paths:
         self._sweep_whole(goal.is_met)
         lower, upper = self._reached_so_far()
         upper = np.where(self.possible(), upper, 0.0)
-        values, sampled = (lower + upper) / 2, np.flatnonzero(~goal.is_met(lower, upper))
+        values, sampled = self.solved(), np.flatnonzero(~goal.is_met(lower, upper))
+        values = np.where(np.isnan(values), best_points(goal, lower, upper), values)
         spread = math.log(2 / (1 - confidence))
         enough_worlds = spread / (2 * goal.abs_error**2) if goal.abs_error else math.inf
         hits = 1 + (1 + goal.rel_error) * 4 * (math.e - 2) * spread / goal.rel_error**2 if goal.rel_error else math.inf
@@ -132,14 +134,19 @@ class Paths:
         useful = reachable(graph._replace(tail=graph.head, head=graph.tail), targets, self._budget)
         return subgraph(graph, useful[graph.head])
 
-    def _reached_so_far(self) -> tuple[Reals, Reals]:
+    def solved(self) -> Reals:
+        """The probability of each answer whose bounds have met, and NaN for the others."""
+        lower, upper = self._reached_so_far(margin=0.0)
+        return np.where(lower == upper, lower, np.nan)
+
+    def _reached_so_far(self, margin: float = _ROUNDING) -> tuple[Reals, Reals]:
         sides = []
-        for local, rounding in ((self._least, 1 - _ROUNDING), (self._most, 1 + _ROUNDING)):
+        for local, rounding in ((self._least, 1 - margin), (self._most, 1 + margin)):
             chances = np.zeros((2, self._graph.node_count))
             chances[:, self._stations] = local.T
             run(chain_blocks, self._budget, len(self._blocks.order), self._blocks, *chances)
             values = np.minimum(chances[self._negated.astype(np.intp), self._targets] * rounding, 1.0)
-            sides.append(np.where(values < _UNDERFLOWED, 0.0, values))
+            sides.append(np.where(values < UNDERFLOWED, 0.0, values))
         return sides[0], sides[1]
 
     def _open_stations(self, done: Done) -> Flags:
