@@ -7,6 +7,7 @@ from math import copysign
 import numpy as np
 
 from prdb.inference.anytime.dnf import Dnf
+from tests.inference.formulas import Row, all_of, any_of
 
 
 def exactly(chance):
@@ -55,10 +56,16 @@ def random_dnf(random):
     return dnf_of([chance() for _ in range(variables)], own, clauses)
 
 
-def bipartite(clauses, side, p, edge_p, seed=0):
+def bipartite(clauses, side, p, edge_p, least=0.0):
     """The lineage of R(x), S(x, y), T(y), with probabilities up to `p` and `edge_p`."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     pairs = random.choice(side * side, clauses, replace=False)
     members = np.column_stack((pairs // side, side + pairs % side)).ravel().astype(np.int32)
     start = np.arange(0, 2 * clauses + 1, 2, dtype=np.int32)
-    return Dnf(p * random.random(2 * side), edge_p * random.random(clauses), start, members)
+    return Dnf(p * random.random(2 * side), random.uniform(least, edge_p, clauses), start, members)
+
+
+def formula_of(dnf):
+    rows = [Row(number, p) for number, p in enumerate(np.append(dnf.chance, dnf.own_chance).tolist())]
+    clauses = enumerate(np.split(dnf.members, dnf.start[1:-1]), len(dnf.chance))
+    return any_of(*(all_of(rows[own], *(rows[member] for member in members)) for own, members in clauses))
