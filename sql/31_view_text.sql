@@ -80,7 +80,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits
     -- PostgreSQL 16 and later print this prefix after CREATE RULE, but not after the CREATE VIEW of a restore.
     SELECT replace(pg_get_viewdef(relation), ' prdb_answers.', ' ')
 $$;
-COMMENT ON FUNCTION prdb.comparable_text(regclass) IS 'Internal: a text that is equal for marker views with equal plans.';
+COMMENT ON FUNCTION prdb.comparable_text(regclass) IS
+    'Internal: a text that is equal for marker views with equal plans.';
 
 CREATE OR REPLACE FUNCTION prdb.column_list(relation oid, item text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -45,7 +45,7 @@ BEGIN
     PERFORM prdb.require_fresh_catalogue(tbl) FROM prdb.declaration WHERE prdb.snapshot_is_fixed() AND tbl = ANY (relations);
 END $$;
 COMMENT ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) IS
-    'Internal: updates the observations and views that use these relations or functions, but for the views that are done.';
+    'Internal: updates the observations and views that use these relations or functions, but those done.';
 REVOKE ALL ON FUNCTION prdb.bake_dependents(oid[], oid[], oid[]) FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION prdb.refresh_views(tbl regclass) RETURNS void

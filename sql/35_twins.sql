@@ -29,7 +29,8 @@ BEGIN
     -- The lock keeps prdb.drop_unused_twins away until the view is committed.
     SELECT nspname INTO home FROM pg_namespace
     WHERE oid IN (SELECT oid FROM prdb.twin_schemas()) AND nspowner = owner
-        AND (SELECT count(*) FROM pg_proc WHERE proname IN ('solve', 'cell_values') AND pronamespace = pg_namespace.oid) = 2
+        AND (SELECT count(*) FROM pg_proc
+             WHERE proname IN ('solve', 'cell_values') AND pronamespace = pg_namespace.oid) = 2
     ORDER BY nspname LIMIT 1 FOR SHARE;
     IF FOUND THEN
         RETURN home;
@@ -86,7 +87,8 @@ BEGIN
             '' ORDER BY place)
         FROM regexp_matches(plan, $re$'[^']*'|"[^"]*"|[^'"]+$re$, 'g') WITH ORDINALITY AS tokens(token, place));
 END $$;
-COMMENT ON FUNCTION prdb.with_owners_rights IS 'Internal: a view''s plan, with twins for the calls that read the model.';
+COMMENT ON FUNCTION prdb.with_owners_rights IS
+    'Internal: a view''s plan, with twins for the calls that read the model.';
 
 CREATE OR REPLACE FUNCTION prdb.drop_unused_twins() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
@@ -95,7 +97,8 @@ DECLARE
 BEGIN
     FOR home IN
         SELECT oid, nspname FROM pg_namespace
-        WHERE oid IN (SELECT oid FROM prdb.twin_schemas()) AND NOT prdb.twins_are_used(oid) AND NOT prdb.snapshot_is_fixed()
+        WHERE oid IN (SELECT oid FROM prdb.twin_schemas()) AND NOT prdb.twins_are_used(oid)
+            AND NOT prdb.snapshot_is_fixed()
         FOR UPDATE SKIP LOCKED
     LOOP
         -- Again, for a view that was committed just before the lock was taken.
@@ -104,7 +107,8 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.drop_unused_twins IS 'Internal: drops twins that no view calls, so that their role can be dropped.';
+COMMENT ON FUNCTION prdb.drop_unused_twins IS
+    'Internal: drops twins that no view calls, so that their role can be dropped.';
 REVOKE ALL ON FUNCTION prdb.drop_unused_twins FROM PUBLIC;
 
 CREATE OR REPLACE FUNCTION prdb.twins_are_used(home oid) RETURNS boolean
@@ -116,4 +120,5 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             AND (proname IN ('solve', 'cell_values') IS NOT TRUE OR EXISTS (
                 SELECT FROM pg_depend WHERE refclassid = member.classid AND refobjid = member.objid)))
 $$;
-COMMENT ON FUNCTION prdb.twins_are_used IS 'Internal: whether dropping a schema of twins would take anything else along.';
+COMMENT ON FUNCTION prdb.twins_are_used IS
+    'Internal: whether dropping a schema of twins would take anything else along.';

@@ -2,7 +2,8 @@
 
 -- The walk has three kinds of step: a variable leads to its factors, a factor to its edges, an edge to its variable.
 -- So it looks each variable and each factor up once. A row's hidden variables are looked up with its existence.
-CREATE OR REPLACE FUNCTION prdb.connected_factors(start_table oid, start_column text, start_keys text[], most_steps bigint)
+CREATE OR REPLACE FUNCTION prdb.connected_factors(
+    start_table oid, start_column text, start_keys text[], most_steps bigint)
 RETURNS TABLE (tbl oid, col text, keys text[], ends bytea, steps bigint)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$

@@ -23,8 +23,8 @@ BEGIN
     END IF;
     -- What the query means must not depend on the session of whoever asks.
     SELECT string_agg(format('SET %s FROM CURRENT', setting), ' ') INTO fixed_settings
-    FROM unnest('{TimeZone, DateStyle, IntervalStyle, extra_float_digits, bytea_output, lc_monetary, lc_numeric, lc_time,
-                  default_text_search_config}'::text[]) AS setting;
+    FROM unnest('{TimeZone, DateStyle, IntervalStyle, extra_float_digits, bytea_output, lc_monetary, lc_numeric,
+                  lc_time, default_text_search_config}'::text[]) AS setting;
     EXECUTE format($sql$
         CREATE VIEW %1$s AS SELECT true AS holds;
         COMMENT ON VIEW %1$s IS %3$L;
@@ -41,7 +41,8 @@ BEGIN
     INSERT INTO prdb.observation VALUES (name, object::regclass, object);
     RETURN object::regclass;
 END $$;
-COMMENT ON FUNCTION prdb.create_observation IS 'Internal: adds an observation that always holds, for its owner to fill in.';
+COMMENT ON FUNCTION prdb.create_observation IS
+    'Internal: adds an observation that always holds, for its owner to fill in.';
 
 CREATE OR REPLACE FUNCTION prdb.python_check_observation(query text) RETURNS boolean
 LANGUAGE plpython3u STABLE STRICT AS $$
@@ -69,7 +70,8 @@ BEGIN
     PERFORM prdb.or_raise(prdb.python_check_observation(plain));
     definition := prdb.create_observation(name, current_user, pg_catalog.current_setting('search_path'));
     EXECUTE prdb.view_rule(definition, pg_catalog.format(
-        'WITH prdb_source AS (%s) SELECT holds::boolean FROM prdb_source AS observed(holds) WHERE prdb.anchor()', plain));
+        'WITH prdb_source AS (%s) SELECT holds::boolean FROM prdb_source AS observed(holds) WHERE prdb.anchor()',
+        plain));
     PERFORM prdb.require_observable(definition), prdb.follow_observations(ARRAY[definition]);
     -- A table that the observer may not read would fail every later query.
     EXECUTE pg_catalog.format('SELECT FROM %s WHERE false', definition);
@@ -85,7 +87,8 @@ BEGIN
     END IF;
     RETURN prdb.rewrite(query);
 END $$;
-COMMENT ON FUNCTION prdb.marker_free IS 'Internal: one SELECT that writes nothing and has no marker, fit to be a subquery.';
+COMMENT ON FUNCTION prdb.marker_free IS
+    'Internal: one SELECT that writes nothing and has no marker, fit to be a subquery.';
 
 CREATE OR REPLACE FUNCTION prdb.drop_observation(name text, caller prdb.own_role) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -98,7 +101,8 @@ BEGIN
         RAISE undefined_object USING MESSAGE = format('observation "%s" does not exist', name),
             HINT = 'The view prdb.observations lists them.';
     ELSIF NOT EXISTS (
-        SELECT FROM pg_class WHERE oid = ANY (known.tables || known.definition) AND pg_has_role(caller, relowner, 'USAGE'))
+        SELECT FROM pg_class
+        WHERE oid = ANY (known.tables || known.definition) AND pg_has_role(caller, relowner, 'USAGE'))
     THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of observation "%s"', name),
             DETAIL = 'The owner of a table that it conditions may end it too.';
@@ -123,5 +127,6 @@ CREATE OR REPLACE VIEW prdb.observations AS
 SELECT name COLLATE "default" AS name, pg_catalog.btrim(prdb.view_source(definition), E' \n') AS query, tables,
        relowner::regrole AS owner
 FROM prdb.observation JOIN pg_catalog.pg_class ON oid = definition;
-COMMENT ON VIEW prdb.observations IS 'All observations, each with its query and the uncertain tables that it conditions.';
+COMMENT ON VIEW prdb.observations IS
+    'All observations, each with its query and the uncertain tables that it conditions.';
 GRANT SELECT ON prdb.observations TO PUBLIC;

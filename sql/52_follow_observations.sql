@@ -28,7 +28,8 @@ BEGIN
                 DETAIL = 'An observation changes everybody''s answers.';
         ELSIF used.is_temporary THEN
             RAISE feature_not_supported USING
-                MESSAGE = format('an observation cannot read the temporary relation "%s"', prdb.table_label(used.relation)),
+                MESSAGE = format('an observation cannot read the temporary relation "%s"',
+                                 prdb.table_label(used.relation)),
                 HINT = 'To condition a single query, use given => with its marker.';
         ELSIF NOT used.is_uncertain AND used.relation <> definition
               AND (SELECT relkind FROM pg_class WHERE oid = used.relation) = 'v' AND prdb.has_marker(used.relation) THEN
@@ -37,7 +38,8 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.require_observable IS 'Internal: raises an error if a view''s owner may not observe its query.';
+COMMENT ON FUNCTION prdb.require_observable IS
+    'Internal: raises an error if a view''s owner may not observe its query.';
 
 CREATE OR REPLACE FUNCTION prdb.may_run(definition regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -79,7 +81,8 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION prdb.flag_observed IS 'Internal: notes in the declarations of these tables whether they are observed.';
+COMMENT ON FUNCTION prdb.flag_observed IS
+    'Internal: notes in the declarations of these tables whether they are observed.';
 REVOKE ALL ON FUNCTION prdb.flag_observed FROM PUBLIC;
 
 -- A table that the observer does not own is never added, so nobody can condition it by having read it while it was

@@ -3,7 +3,7 @@ from psycopg import errors
 
 from tests.evidence.helpers import COLORS, GIVEN_RED, PRIOR, ROWS, X_IS_RED, answers, exists, observe, refusal, value
 
-ANY_ROW = "SELECT EXISTS (SELECT FROM a)"
+ANY_ROW = "SELECT true FROM a UNION VALUES (false) ORDER BY 1"
 LEFT_BEHIND = """
     SELECT (SELECT count(*) FROM prdb.observation) + (SELECT count(*) FROM prdb.declaration WHERE observed)
          + (SELECT count(*) FROM pg_class WHERE relname ~ '^observation_[0-9a-f]{32}$')
@@ -46,7 +46,8 @@ def test_two_contradictory_observations_among_fifty_are_named(db):
         CREATE TABLE a AS SELECT id, 0.5::float8 AS p FROM generate_series(0, 60) AS id;
         ALTER TABLE a ADD PRIMARY KEY (id);
         SELECT uncertain_rows('a', prob => 'p');
-        SELECT observe('or ' || id, format('SELECT true FROM a WHERE id IN (%s, %s)', id, id + 1)) FROM a WHERE id < 48""")
+        SELECT observe('or ' || id, format('SELECT true FROM a WHERE id IN (%s, %s)', id, id + 1))
+        FROM a WHERE id < 48""")
     observe(db, "there", f"SELECT {exists('a', 20)}")
     observe(db, "gone", f"SELECT NOT ({exists('a', 20)})")
     message = refusal(db, errors.DataException, "SELECT prob() FROM a WHERE id = 0")

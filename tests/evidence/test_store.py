@@ -18,7 +18,8 @@ QUERIES = [
     "SELECT id AS x FROM f",
     "SELECT size % 3 AS x FROM f WHERE size > 2",
     "SELECT g.k AS x FROM g LEFT JOIN a USING (id), b WHERE color = 'blue' OR a.id IS NULL",
-    "SELECT a.id AS x FROM a, f f1, f f2 WHERE f1.id < f2.id AND f1.size < f2.size AND NOT EXISTS (SELECT FROM g WHERE k = a.id)",
+    """SELECT a.id AS x FROM a, f f1, f f2
+       WHERE f1.id < f2.id AND f1.size = f2.size AND NOT EXISTS (SELECT FROM g WHERE k = a.id)""",
 ]
 EVERYTHING = [ROWS, "SELECT id, color, prob() FROM b", "SELECT id, prob() FROM g", "SELECT id, size, prob() FROM f"]
 FACTOR_COUNT = "SELECT count(*) FROM prdb.factor"
@@ -59,6 +60,20 @@ def test_stored_rows_can_be_deleted_but_their_sources_cannot(chain):
     chain.execute("TRUNCATE kept")
     assert value(chain, FACTOR_COUNT) == 2
     assert answers(chain, ROWS) == PRIOR
+
+
+def test_a_row_whose_own_factor_is_dropped_simply_exists(chain):
+    chain.execute(MORE)
+    store(chain, "kept", "SELECT FROM a, g")
+    chain.execute("SELECT drop_factor(max(fid)) FROM prdb.factor")
+    assert answers(chain, "SELECT id, prob() FROM a, kept") == PRIOR
+
+
+def test_a_temporary_table_of_the_same_name_is_left_alone(chain):
+    chain.execute("CREATE TEMP TABLE kept (id int, other bigint)")
+    store(chain, "kept", "SELECT id FROM a")
+    assert answers(chain, "SELECT id, prob() FROM public.kept") == PRIOR
+    assert value(chain, "SELECT count(*) FROM kept") == 0
 
 
 def test_columns_keep_their_names_and_types(chain):

@@ -1,6 +1,6 @@
 """Finds the variables, factors and observations that are connected to some rows.
 
-The reached variables are kept closed under factors, so a new one lies in a new component, and no factor is met twice.
+The reached variables are kept closed under factors, so a new one lies in a new component.
 """
 
 from collections import Counter, deque

@@ -95,7 +95,10 @@ def _incidence(components: Components) -> Incidence:
     ends = np.concatenate([edges.ends for edges in found])
     slots = np.concatenate([np.full(len(e.variables), components.slots.index(e.slot), np.int32) for e in found])
     incidence = Incidence(ends["fid"].astype(np.int64), slots, np.concatenate([edges.variables for edges in found]))
-    return incidence.where(np.lexsort((ends["position"], incidence.fids)))
+    order = np.lexsort((ends["position"], incidence.fids))
+    # A stored row whose own factor was dropped leads to its hidden variables, but they do not lead to it.
+    is_first = np.concatenate([[True], ends[order[1:]] != ends[order[:-1]]])
+    return incidence.where(order[is_first])
 
 
 def _copies(lengths: Ints, chosen: np.ndarray) -> Longs:

@@ -52,7 +52,7 @@ class StoredTable:
         relation = self.relation
         needed = [column] if column in relation.cells else [self.probability, *(relation.exclusive_by or ())]
         denied = [n for n in (*relation.primary_key, *needed) if n and not relation.attribute(n).readable]
-        if relation.row_security_active:
+        if relation.row_security_active and (self.has_factors or self.observed):
             detail = "Rows that row security hides from this role bear on the answer."
         elif denied or not (relation.primary_key or relation.ctid_readable):
             detail = "Factors or observations tie the answer to this table, which this role may not read in full."
