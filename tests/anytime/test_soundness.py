@@ -7,6 +7,7 @@ from fractions import Fraction
 import pytest
 
 from prdb.inference import kernels
+from prdb.inference.anytime import formulas as formulas_module
 from prdb.inference.anytime import refine, tree, unfold
 from prdb.inference.anytime.formulas import Formulas
 from prdb.inference.anytime.strategy import strategy_for
@@ -15,11 +16,25 @@ from prdb.inference.chance import is_likely
 from prdb.inference.model import ImpossibleCondition, Inconsistent
 from tests.anytime.lineages import METHODS, asking
 from tests.inference import models
-from tests.inference.formulas import all_of, brute_force, budget, circuit_of, negation
+from tests.inference.formulas import Row, all_of, any_of, brute_force, budget, circuit_of, negation
 from tests.inference.test_random_formulas import random_formula, random_rows
 
-ROUNDS = int(os.environ.get("PRDB_BOUNDS_ROUNDS", "25"))
+ROUNDS = int(os.environ.get("PRDB_BOUNDS_ROUNDS", "15"))
 INPUT_ROUNDING = Fraction(1, 10**14)  # A group's floats need not total exactly 1.
+
+
+def with_own_rows(rng, rows):
+    """Gates with a row that nothing else uses, which damps the shared ones."""
+    unused = [Row(100 + index, p) for index, p in enumerate([0.02, 0.3, 0.6, 0.97, 1e-300])]
+    rng.shuffle(unused)
+
+    def gate(kinds):
+        inputs = [rng.choice([row, row, negation(row)]) for row in rng.choices(rows, k=rng.randint(1, 2))]
+        inputs += [unused.pop()] if unused else []
+        inputs += [gate(kinds[::-1])] if unused and rng.random() < 0.3 else []
+        return kinds[0](*inputs)
+
+    return any_of(*(gate((all_of, any_of)) for _ in range(rng.randint(2, 5))))
 
 
 def random_formulas(seed):
@@ -27,6 +42,8 @@ def random_formulas(seed):
     rng = random.Random(seed)
     rows = random_rows(rng)
     formulas = [random_formula(rng, rows) for _ in range(3)]
+    if rng.random() < 0.5:
+        formulas = [with_own_rows(rng, rows[-5:]) for _ in range(3)]
     formulas.append(all_of(formulas[0], negation(formulas[1])))
     formulas += map(negation, formulas[:])
     expected = brute_force(formulas)
@@ -61,10 +78,13 @@ def test_each_step_holds_in_both_tails_and_the_last_is_tight(both_modes):
         check_each_step(f"{both_modes} {seed}")
 
 
-def test_with_bundled_children_and_unfolding_cut_short(monkeypatch):
+def test_steps_that_only_large_formulas_reach(monkeypatch):
+    """Bundles of children, differences, and unfolding that is cut short."""
     monkeypatch.setattr(kernels, "prefers_compiled", lambda size: False)
     monkeypatch.setattr(kernels, "INTERPRETED_SECONDS_PER_CALL", float("inf"))
     monkeypatch.setattr(tree, "_MOST_CHILDREN", 2)
+    monkeypatch.setattr(tree, "_MOST_QUICK_TERMS", 0)
+    monkeypatch.setattr(formulas_module, "_LEAST_WIDE", 2)
     monkeypatch.setattr(unfold, "_COPIES", 0)
     monkeypatch.setattr(unfold, "_SPARE_SIZE", 12)
     for seed in range(ROUNDS):

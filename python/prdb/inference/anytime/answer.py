@@ -35,7 +35,7 @@ class Answer:
         self._root, self._formulas, self._strategy = root, formulas, strategy
         self._goal, self._reached, self._insists = goal, reached, insists
         self._tree: Tree | None = None
-        self._can_grow, self._can_solve = True, strategy.solves
+        self._can_grow, self._can_solve = True, strategy.combines
         start = formulas.circuit.roots.start
         self._allowance = _FIRST_ALLOWANCE + _FIRST_ALLOWANCE_PER_TERM * float(start[root + 1] - start[root])
         self._tree_steps = self._tree_steps_at_last_try = 0
@@ -65,7 +65,7 @@ class Answer:
             else:
                 raise budget.memory_error()
         except LimitExceeded as error:
-            self._reached.obstacle = error.with_traceback(None)
+            self._reached.stop_at(error)
             if solves:
                 self._can_solve = False
             else:

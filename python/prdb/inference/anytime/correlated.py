@@ -34,7 +34,7 @@ def refine_questions(model: Model, questions: Questions, budget: Budget, task: T
     problem, literals, conditions = problem_of(model, budget, questions.roots, questions.given)
     components = components_of(problem, budget)
     uses = uses_below(problem.gates, components.of_leaf > 0, np.append(literals, conditions), budget)
-    is_tied, has_condition = uses.reshape(2, -1).any(axis=0), conditions != TRUE
+    is_tied, has_condition = uses.reshape(2, -1).sum(axis=0) > 0, conditions != TRUE
     if not is_tied.any() and any(map(len, touched_members(problem, components, literals[:0], budget))):
         posterior.possible(model, _some(questions, literals[:0]), budget)  # What has no leaf must hold too.
 
@@ -43,10 +43,11 @@ def refine_questions(model: Model, questions: Questions, budget: Budget, task: T
 
     def under_conditions(asked: Ints, task: Task) -> Reached:
         found = Reached.nothing(len(asked))
-        if task.strategy.solves and _solve(model, _some(questions, asked), budget, _quick(task, budget), found):
+        if task.strategy.combines and _solve(model, _some(questions, asked), budget, _quick(task, budget), found):
             return found
         found = _quotients(problem, literals[asked], conditions[asked], budget, _within(task, deadline, 1.0))
-        if not found.is_done(task.goal).all():  # Only the posterior copes with a condition too unlikely for a float.
+        # Only the posterior copes with a condition that is too unlikely for a float.
+        if task.steps == inf and not found.is_done(task.goal).all():
             _solve(model, _some(questions, asked), budget, deadline - perf_counter(), found)
         return found
 
@@ -98,7 +99,7 @@ def _tied(model: Model, questions: Questions, budget: Budget, task: Task) -> Rea
             reached.solve(slice(None), posterior.probabilities(model, questions, budget), _POSTERIOR_ERROR)
             return reached
         except LimitExceeded as error:
-            reached.obstacle = error.with_traceback(None)
+            reached.stop_at(error)
     from prdb.inference.approximate import mini_bucket
 
     reached.tighten(slice(None), *mini_bucket.bounds(model, questions, budget, task.goal))
@@ -112,7 +113,7 @@ def _quotients(problem: Problem, literals: Ints, conditions: Ints, budget: Budge
     # Relative errors of e in a and b make at most 2e in the quotient, and an absolute e / 2.
     goal = task.goal
     error = max(relative_error(goal) / 2, 2 * (goal.abs_error or 0)) * 0.99
-    parts = task._replace(goal=Goal(error, None, goal.seconds), focus=EVERY_ANSWER)
+    parts = task._replace(goal=Goal(error, None, goal.seconds), focus=EVERY_ANSWER, insists=False)
     found = refine_roots(as_circuit(problem.leaves, gates, sides, budget), budget, parts)
     least, most = found.lower.reshape(-1, 2).T, found.upper.reshape(-1, 2).T
     if len(impossible := indexes(most.sum(axis=0) == 0)):

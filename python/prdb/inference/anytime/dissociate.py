@@ -12,17 +12,19 @@ For the negation of a DNF, that is the *oblivious* upper bound.
 from math import exp, expm1, log, log1p
 from typing import NamedTuple
 
+from prdb.inference.anytime.damp import damp_shares
 from prdb.inference.anytime.interval import is_below
 from prdb.inference.anytime.relax import meets_only_at
-from prdb.inference.anytime.strategy import MODEL_BASED, PROJECTED, SYMMETRIC
+from prdb.inference.anytime.strategy import CONDITIONAL, DAMPED, MODEL_BASED, PROJECTED
 from prdb.inference.anytime.unfold import AND, UNKNOWN, Unfolded
+from prdb.inference.budget import Budget
 from prdb.inference.chance import NEVER, both, is_likely, no, signed, yes
 from prdb.inference.hashing import mix
-from prdb.inference.kernels import Ints, Meter, Reals, entry, inline, kernel, spend
-from prdb.inference.workspace import Workspace, take, take_reals
+from prdb.inference.kernels import Ints, Meter, Reals, entry, inline, kernel, run, spend
+from prdb.inference.workspace import Workspace, WorkspaceFull, new_workspace, take, take_reals
 
 _UNSCALED = -1.0
-_FIRST_STEP = (0.0, 0.0, 2.0, 0.6)  # for each method
+_FIRST_STEP = (0.0, 0.0, 2.0, 0.6, 0.0)  # for each method
 _LOG_2 = log(2)
 
 
@@ -42,6 +44,18 @@ class _Values(NamedTuple):
     product: Reals  # of the inputs that are not 0
     zeros: Ints
     influence: Reals
+
+
+def dissociated(
+    tree: Unfolded, negated: int, chances: Reals, method: int, steps: int, influence: Reals, budget: Budget
+) -> float:
+    """The best of `steps` corners, or of the centre and `steps` steps. Adds its copies' influence to each event."""
+    size = len(tree.kind) + len(tree.event)
+    work = new_workspace(budget, 0, 7 * size + 5 * len(chances) + 16)
+    try:
+        return run(_lower_bound, budget, size * (1 + steps), work, tree, negated, chances, method, steps, influence)
+    except WorkspaceFull:
+        raise budget.memory_error() from None
 
 
 @inline
@@ -174,7 +188,7 @@ def _climb(meter: Meter, events: Ints, copies: _Copies, method: int, step: float
 
 
 @entry
-def lower_bound(
+def _lower_bound(
     meter: Meter,
     work: Workspace,
     tree: Unfolded,
@@ -184,7 +198,6 @@ def lower_bound(
     steps: int,
     influence: Reals,
 ) -> float:
-    """The best of `steps` corners, or of the centre and `steps` steps. Adds its copies' influence to each event."""
     events, occurrences, gates = len(chances), len(tree.event), len(tree.kind)
     copies = _Copies(
         take_reals(work, events),
@@ -203,11 +216,14 @@ def lower_bound(
             copies.rate[event] = _UNSCALED
         else:
             copies.rate[event] = -log(-chance) if is_likely(chance) else -log1p(-chance)
-            can_climb = method != SYMMETRIC
+            can_climb = method in (PROJECTED, CONDITIONAL)
         spend(meter, 2)
     for at in range(occurrences):
         copies.share[at] = 1.0 / tree.events.uses[tree.event[at]]
         spend(meter, 1)
+    if method == DAMPED and not negated:
+        _clear(copies)
+        damp_shares(meter, tree, chances, copies.rate, copies.share, copies.total, copies.number)
 
     best, step = NEVER, _FIRST_STEP[method]
     for trial in range(steps if method == MODEL_BASED else 1 + steps * can_climb):

@@ -9,7 +9,7 @@ import numpy as np
 from prdb.inference.anytime.split import find_cases, find_parts, find_product, find_terms, store_formula
 from prdb.inference.anytime.unfold import TreeFull, Unfolded, new_unfolded, trimmed, unfold
 from prdb.inference.budget import Budget
-from prdb.inference.circuit import FALSE, Circuit, Gates, Roots
+from prdb.inference.circuit import FALSE, Circuit, Gates, Roots, children_of
 from prdb.inference.gate_store import GateStore, StoreFull, has_room, index_gates
 from prdb.inference.kernels import Ints, run
 from prdb.inference.workspace import GREATEST_WORDS, TOP, WorkspaceFull, new_workspace
@@ -17,6 +17,7 @@ from prdb.inference.workspace import GREATEST_WORDS, TOP, WorkspaceFull, new_wor
 _Result = TypeVar("_Result")
 
 _LEAST_SIZE = 64
+_LEAST_WIDE, _MOST_WIDE_TERMS = 16, 3
 _WORDS_PER_TERM = 16
 _LITERALS_PER_TERM = 3
 
@@ -104,6 +105,24 @@ class Formulas:
             formula, lambda: run(find_product, self.budget, self._size(formula), self._work, self._store, formula.terms)
         )
         return None if literal == FALSE else self.of_literal(literal, formula.negated)
+
+    def with_and_without(self, formula: Formula) -> tuple[Formula, Formula] | None:
+        """If one of a few terms is the negation of an OR of ANDs: that OR with the other terms, and these alone."""
+        gates, terms = self._gates(formula), formula.terms
+        is_and = (terms & 1 == 0) & (terms >> 1 >= gates.first)
+        ands = np.flatnonzero(is_and)
+        numbers = (terms[ands] >> 1) - gates.first
+        wide = ands[gates.start[numbers + 1] - gates.start[numbers] >= _LEAST_WIDE]
+        for term in wide.tolist() if len(wide) <= _MOST_WIDE_TERMS else ():
+            children = children_of(gates, int(terms[term]) >> 1)
+            inner = children[children >> 1 >= gates.first]
+            if len(inner) > 1 and (inner & 1).all():
+                others = np.delete(terms, term)
+                joined = np.unique(np.append(others, children ^ 1))
+                return self._normal(Formula(joined, 0, formula.is_stored)), self._normal(
+                    Formula(others, 0, formula.is_stored)
+                )
+        return None
 
     def cases(self, formula: Formula, pivot: int) -> list[tuple[float, int]]:
         """Shannon's expansion of the OR of a stored formula's terms: probabilities, and literals in the store."""

@@ -22,6 +22,8 @@ def rounded_down(chance: float, error: float) -> float:
     if chance == 0:
         return chance
     less = chance - error * max(abs(chance), _LEAST_NORMAL)
+    if less < -0.5:
+        return max(1.0 + less, NEVER)
     return less if chance < 0 or less > 0 else NEVER
 
 

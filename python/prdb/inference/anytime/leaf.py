@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from prdb.inference.anytime.decay import Decay
-from prdb.inference.anytime.dissociate import lower_bound
+from prdb.inference.anytime.dissociate import dissociated
 from prdb.inference.anytime.flatten import flattened
 from prdb.inference.anytime.formulas import Formula, Formulas
 from prdb.inference.anytime.interval import ANYTHING, Interval, rounding_error
 from prdb.inference.anytime.relax import is_unate, relaxed_chances
-from prdb.inference.anytime.strategy import SYMMETRIC, Strategy
+from prdb.inference.anytime.strategy import DAMPED, SYMMETRIC, Strategy
 from prdb.inference.anytime.unfold import UNKNOWN, Unfolded
+from prdb.inference.chance import ALWAYS
 from prdb.inference.kernels import Reals
-from prdb.inference.workspace import run_in_workspace
 
 _DISSOCIATION_STEPS_PER_LITERAL = 100  # Dissociation joins in once decay has cost about as much as it will.
 _LEAST_GAIN = 1.25  # A pass of decay that narrows the gap by less has stalled.
@@ -39,11 +39,11 @@ class Leaf:
 
     @property
     def bounds(self) -> Interval:
-        bounds = self._bounds
-        if self._decays:
-            decayed = Interval(self._decays[0].bounds[0], self._decays[-1].bounds[1])
-            bounds = bounds.within(decayed.widened(rounding_error(self._size)))
-        return bounds.negated(self.formula.negated)
+        return self._bounds.negated(self.formula.negated)
+
+    @property
+    def has_decayed(self) -> bool:
+        return bool(self._decays)
 
     @property
     def uncounted_bytes(self) -> int:
@@ -84,8 +84,12 @@ class Leaf:
     def _start(self, shrink: float) -> None:
         tree, budget = self._unfolded(), self._formulas.budget
         events = tree.events
-        self.is_exact = bool((events.uses == 1).all()) and is_unate(events) and not (tree.kind == UNKNOWN).any()
-        dnf = flattened(tree, budget) if self._strategy.decays and not self.is_exact else None
+        if (events.uses == 1).all() and is_unate(events) and not (tree.kind == UNKNOWN).any():
+            least = dissociated(tree, 0, events.chance, SYMMETRIC, 0, np.zeros(len(events.chance)), budget)
+            self._tighten_to(Interval(least, least))
+            self.is_exact = True
+            return
+        dnf = flattened(tree, budget) if self._strategy.decays else None
         if dnf is None:
             self._dissociate(tree)
             return
@@ -97,29 +101,30 @@ class Leaf:
         self._decay(shrink)
 
     def _decay(self, shrink: float) -> None:
-        gap = self.bounds.gap
-        for decay in self._decays:
-            if not decay.is_finished:
-                decay.tighten(shrink)
-        self._stalls = self._stalls + 1 if self.bounds.gap * min(_LEAST_GAIN, shrink) >= gap else 0
+        gap = self._bounds.gap
+        try:
+            for decay in self._decays:
+                if not decay.is_finished:
+                    decay.tighten(shrink)
+        finally:
+            found = [decay.bounds for decay in self._decays]
+            self._tighten_to(Interval(found[0][0], found[-1][1]))
+        self._stalls = self._stalls + 1 if self._bounds.gap * min(_LEAST_GAIN, shrink) >= gap else 0
+
+    def _tighten_to(self, found: Interval) -> None:
+        self._bounds = self._bounds.within(found.widened(rounding_error(self._size)))
 
     def _chances(self, tree: Unfolded, negated: int) -> Reals:
-        return relaxed_chances(tree.events, negated, len(self._formulas.circuit.leaves.chance), self._formulas.budget)
+        return relaxed_chances(tree, negated, len(self._formulas.circuit.leaves.chance), self._formulas.budget)
 
     def _dissociate(self, tree: Unfolded) -> None:
         budget, strategy = self._formulas.budget, self._strategy
-        method = SYMMETRIC if self.is_exact else strategy.dissociation
         influence = budget.zeros(len(tree.events.chance), np.float64)
-        size = len(tree.event) + len(tree.kind)
-        for negated in (1, 0):
-            chances = self._chances(tree, negated)
-            least = run_in_workspace(
-                lower_bound, budget, size, tree, negated, chances, method, strategy.steps, influence
-            )
-            found = Interval(least, ANYTHING.upper).widened(rounding_error(self._size)).negated(negated)
-            self._bounds = self._bounds.within(found)
-        if not self.is_exact:
-            self._pivot = _best_pivot(tree, influence if strategy.by_influence else None)
+        trials = [(1, strategy.dissociation), (0, strategy.dissociation), (0, DAMPED)]
+        for negated, method in trials if strategy.combines else trials[:2]:
+            least = dissociated(tree, negated, self._chances(tree, negated), method, strategy.steps, influence, budget)
+            self._tighten_to(Interval(least, ALWAYS).negated(negated))
+        self._pivot = _best_pivot(tree, influence if strategy.by_influence else None)
 
 
 def _best_pivot(tree: Unfolded, influence: Reals | None) -> Pivot:

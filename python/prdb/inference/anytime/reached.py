@@ -52,5 +52,9 @@ class Reached:
         self.lower[at], self.upper[at], self.value[at] = part.lower, part.upper, part.value
         self.obstacle = self.obstacle or part.obstacle
 
+    def stop_at(self, obstacle: LimitExceeded) -> None:
+        """Keeps a copy, since the error's traceback holds the memory of what failed."""
+        self.obstacle = LimitExceeded(obstacle.message, detail=obstacle.detail, hint=obstacle.hint)
+
     def is_done(self, goal: Goal) -> NDArray[np.bool_]:
         return goal.is_met(self.lower, self.upper) | ~np.isnan(self.value) | (self.upper < 2 * UNDERFLOWED)

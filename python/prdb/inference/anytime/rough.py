@@ -65,4 +65,4 @@ def _bounds(meter: Meter, work: Workspace, leaves: Leaves, gates: Gates, terms: 
         spend(meter, len(literals))
     error = rounding_error(size)
     upper = -rounded_down(-(as_if_independent if is_monotone or are_all_free else total), error)
-    return rounded_down(lower, error), upper if upper < 1 else ALWAYS
+    return rounded_down(lower, error), upper

@@ -9,6 +9,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
 from prdb.inference.anytime.focus import EVERY_ANSWER, Focus
@@ -20,7 +21,7 @@ from prdb.inference.anytime.strategy import Strategy
 from prdb.inference.approximate.goal import EXACT_ERROR, Goal
 from prdb.inference.budget import Budget
 from prdb.inference.circuit import Circuit
-from prdb.inference.kernels import Ints
+from prdb.inference.kernels import Ints, Reals
 from prdb.inference.roots import UNKNOWN
 
 _GRACE_SECONDS = 0.02  # Even with no time at all, this much goes to rough bounds.
@@ -38,22 +39,27 @@ class Task(NamedTuple):
 
 
 def refine_roots(circuit: Circuit, budget: Budget, task: Task) -> Reached:
-    reached, seconds = Reached.nothing(circuit.root_count), task.goal.seconds
-    deadline = deadline_after(seconds)
-    is_patient = task.strategy.solves and is_strict(task.goal) and seconds is None and task.focus == EVERY_ANSWER
-    if is_patient:
-        _sweep(circuit, budget, task, reached, None)
-        if not np.isnan(reached.value).any():
-            return reached
+    """Rough bounds come before the sweep where they can spare answers, or where the time may end during it."""
+    deadline, solves = deadline_after(task.goal.seconds), task.strategy.combines
+    sweeps_first = solves and deadline == inf and task.focus == EVERY_ANSWER
+    values = _sweep(circuit, budget, task, True, is_strict(task.goal)) if sweeps_first else np.zeros(0)
+    if sweeps_first and task.insists and (values >= 0).all():
+        return Reached(values, values, values)  # Nobody will read the bounds.
+    reached = Reached.nothing(circuit.root_count)
+    _record(reached, values)
+
     with suppress(*OUT_OF_TIME, LimitExceeded), until(budget, max(deadline, deadline_after(_GRACE_SECONDS))):
-        tighten_roughly(circuit, budget, _open_roots(reached, task), reached.lower, reached.upper)
-    if not task.strategy.solves:  # A method that is asked for by name gets no help, unless there is nothing to bound.
+        if len(roots := np.flatnonzero(np.isnan(reached.value)).astype(np.int32)):
+            tighten_roughly(circuit, budget, roots, reached.lower, reached.upper)
+    if not solves:  # A method that is asked for by name gets no help, unless there is nothing to bound.
         is_rough = ~reached.is_done(Goal(EXACT_ERROR))
         reached.lower[is_rough], reached.upper[is_rough] = 0.0, 1.0
-    with suppress(*OUT_OF_TIME), until(budget, deadline):
+
+    with suppress(*OUT_OF_TIME, LimitExceeded), until(budget, deadline):
         budget.check_interrupts()
-        if task.strategy.solves and not is_patient:
-            _sweep(circuit, budget, task, reached, _open_roots(reached, task))
+        if solves and not sweeps_first:
+            matters = ~task.focus.dismissed(reached.lower, reached.upper)
+            _record(reached, _sweep(circuit, budget, task, matters, is_patient=False))
         if len(_open_roots(reached, task)):
             _work_in_rounds(circuit, budget, task, reached)
     return reached
@@ -64,19 +70,20 @@ def _open_roots(reached: Reached, task: Task) -> Ints:
     return np.flatnonzero(~is_left).astype(np.int32)
 
 
-def _sweep(circuit: Circuit, budget: Budget, task: Task, reached: Reached, roots: Ints | None) -> None:
-    """The exact solver, patiently on every root, or quickly on the small ones among these."""
-    values = np.full(circuit.root_count, UNKNOWN if roots is None else np.nan)
-    if roots is not None:
-        roots = roots[np.diff(circuit.roots.start)[roots] <= _MOST_QUICK_TERMS]
-        values[roots] = UNKNOWN
-        if not len(roots):
-            return
-    seconds = min(budget.seconds - budget.seconds_used, inf if task.goal.seconds is None else task.goal.seconds)
-    with suppress(*OUT_OF_TIME):
-        solve_easy_roots(circuit, budget, values, roots is None, _SHARE_OF_FAILURES * seconds)
-    is_solved = values >= 0
-    solved = slice(None) if is_solved.all() else np.flatnonzero(is_solved)
+def _sweep(circuit: Circuit, budget: Budget, task: Task, wanted: NDArray[np.bool_] | bool, is_patient: bool) -> Reals:
+    """The values that the exact solver finds quickly. Without patience, large roots go to the trees, which peel too."""
+    values = np.full(circuit.root_count, UNKNOWN)
+    if not is_patient:
+        values[~(wanted & (np.diff(circuit.roots.start) <= _MOST_QUICK_TERMS))] = np.nan
+    if is_patient or (values == UNKNOWN).any():
+        seconds = min(budget.seconds - budget.seconds_used, inf if task.goal.seconds is None else task.goal.seconds)
+        with suppress(*OUT_OF_TIME):
+            solve_easy_roots(circuit, budget, values, is_patient, _SHARE_OF_FAILURES * seconds)
+    return values
+
+
+def _record(reached: Reached, values: Reals) -> None:
+    solved = np.flatnonzero(values >= 0)
     reached.solve(solved, values[solved], SOLVER_ERROR)
 
 

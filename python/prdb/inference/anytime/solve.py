@@ -19,6 +19,7 @@ SOLVER_ERROR = 4e-10  # The solver keeps to half of this, before rounding.
 
 _QUICK_STEPS, _QUICK_STEPS_PER_TERM = 80_000, 100
 _PATIENT_STEPS = 1 << 22
+_PASSED_OVER, _NEARBY = 8, 256
 _LEAST_COMPLEMENT = 1e-3
 
 
@@ -30,17 +31,19 @@ def solve_easy_roots(circuit: Circuit, budget: Budget, values: Reals, is_patient
     progress = _progress(values)
     allowance = _Allowance(circuit, budget, progress, is_patient)
     with checking(budget, allowance.check):
-        while spare_seconds > 0:
+        while True:
             try:
                 solve_unknown_roots(circuit, budget, progress)
                 return
             except (AllowanceSpent, LimitExceeded):
                 if values[progress.root[0]] == UNKNOWN:
                     values[progress.root[0]] = np.nan
+            if not is_patient:
+                _pass_over_similar(circuit, values, int(progress.root[0]))
             progress.root[0] += 1
-            if progress.root[0] >= len(values):
-                return
             spare_seconds -= allowance.give_up()
+            if progress.root[0] >= len(values) or spare_seconds <= 0:
+                return
 
 
 def exact_value(circuit: Circuit, budget: Budget, steps: float) -> float | None:
@@ -61,6 +64,12 @@ def exact_interval(circuit: Circuit, budget: Budget, steps: float) -> Interval |
         return None
     chance = from_weights(value, 1 - value)
     return Interval(chance, chance).widened(SOLVER_ERROR * max(value / (1 - value), 1))
+
+
+def _pass_over_similar(circuit: Circuit, values: Reals, root: int) -> None:
+    """A failure costs as much as first bounds for several roots, so that many like it get bounds without a try."""
+    sizes, following = np.diff(circuit.roots.start[root : root + _NEARBY + 1]), values[root : root + _NEARBY]
+    following[np.flatnonzero((following == UNKNOWN) & (2 * sizes >= sizes[0]))[:_PASSED_OVER]] = np.nan
 
 
 def _progress(values: Reals) -> Progress:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from prdb.errors import InvalidArgument
 
-MODEL_BASED, SYMMETRIC, PROJECTED, CONDITIONAL = range(4)
+MODEL_BASED, SYMMETRIC, PROJECTED, CONDITIONAL, DAMPED = range(5)
 
 
 class Strategy(NamedTuple):
@@ -12,11 +12,11 @@ class Strategy(NamedTuple):
     steps: int = 10  # gradient steps, or random corners
     by_influence: bool = True  # else the variable with most occurrences is expanded
     decays: bool = False  # peels too
-    solves: bool = False  # whether the exact solver joins in
+    combines: bool = False  # whether the exact solver, damped shares and differences join in
 
 
 _STRATEGIES = {
-    None: Strategy(CONDITIONAL, steps=4, decays=True, solves=True),
+    None: Strategy(PROJECTED, steps=4, decays=True, combines=True),
     "mb": Strategy(MODEL_BASED, by_influence=False),
     "sd": Strategy(SYMMETRIC, by_influence=False),
     "pgd": Strategy(PROJECTED),

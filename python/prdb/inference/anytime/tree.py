@@ -2,6 +2,9 @@
 
 An inner node is the OR of independent parts, or the cases of one variable, and may be negated: an independent AND is
 the negated OR of negations. Its probability is monotone in its children's, so bounds propagate to the root.
+
+A third kind of node is a difference: P(A AND NOT B) = P(A OR B) - P(B). It turns the AND of large ORs, which only
+dissociation could bound, into ORs for correlation decay.
 """
 
 from functools import reduce
@@ -22,13 +25,13 @@ _QUICK_SOLVE_STEPS, _QUICK_SOLVE_STEPS_PER_TERM, _MOST_QUICK_TERMS = 50_000, 400
 
 
 class _Node:
-    __slots__ = ("bounds", "children", "doubt", "leaf", "literal", "negated", "weights", "widest")
+    __slots__ = ("bounds", "children", "doubt", "is_difference", "leaf", "literal", "negated", "weights", "widest")
 
     def __init__(self, leaf: Leaf | None = None, literal: int | None = None) -> None:
         self.leaf, self.literal = leaf, literal  # A case is only a literal until its turn comes.
         self.children: list[_Node] = []
         self.weights: list[float] = []  # of cases; empty for parts
-        self.negated = 0
+        self.negated, self.is_difference = 0, False
         self.bounds = ANYTHING
         self.doubt = 1.0  # the most that one leaf below adds to the gap; 0 once all are exact
         self.widest = 0  # the child above that leaf
@@ -50,6 +53,8 @@ class _Node:
         if self.weights:
             found = Interval(_mixture(self.weights, lowers), _mixture(self.weights, uppers))
             influences = [weight / sum(self.weights) for weight in self.weights]
+        elif self.is_difference:
+            found, influences = _difference(*(child.bounds for child in self.children)), [1.0, 1.0]
         else:
             found = Interval(reduce(either, lowers), reduce(either, uppers))
             before = list(accumulate(map(no, lowers), times, initial=1.0))
@@ -65,6 +70,14 @@ class _Node:
 
 def _mixture(weights: list[float], chances: tuple[float, ...]) -> float:
     return from_weights(sum(map(times, weights, map(yes, chances))), sum(map(times, weights, map(no, chances))))
+
+
+def _difference(larger: Interval, smaller: Interval) -> Interval:
+    """That one event happens and another, which implies it, does not."""
+    larger, smaller = larger.widened(_ERROR_PER_CHILD), smaller.widened(_ERROR_PER_CHILD)
+    least = max(Interval(smaller.upper, larger.lower).gap, 0.0) * (1 - _ERROR_PER_CHILD)
+    most = min(Interval(smaller.lower, larger.upper).gap * (1 + _ERROR_PER_CHILD), 1.0)
+    return Interval(from_weights(least, 1 - least), from_weights(most, 1 - most))
 
 
 class Tree:
@@ -107,13 +120,16 @@ class Tree:
 
     def _expand(self, node: _Node, leaf: Leaf) -> None:
         formulas, formula = self._formulas, leaf.formula
-        if self._strategy.solves and node is not self._root and len(formula.terms) <= _MOST_QUICK_TERMS:
+        if self._strategy.combines and node is not self._root and len(formula.terms) <= _MOST_QUICK_TERMS:
             steps = _QUICK_SOLVE_STEPS + _QUICK_SOLVE_STEPS_PER_TERM * len(formula.terms)
             if (solved := exact_interval(formulas.as_circuit(formula), formulas.budget, steps)) is not None:
                 node.close(solved.negated(formula.negated))
                 return
         if len(parts := formulas.parts(formula, _MOST_CHILDREN)) > 1:
             node.leaf, node.negated, node.children = None, formula.negated, [_Node(self._leaf(part)) for part in parts]
+        elif self._strategy.combines and not leaf.has_decayed and (pair := formulas.with_and_without(formula)):
+            node.leaf, node.negated, node.is_difference = None, formula.negated ^ 1, True
+            node.children = [_Node(self._leaf(side)) for side in pair]
         elif not formula.is_stored:
             node.leaf = self._leaf(formulas.stored(formula))
         elif (product := formulas.product(formula)) is not None:

@@ -76,7 +76,7 @@ def trimmed(tree: Unfolded, sizes: Longs) -> Unfolded:
 
 
 @inline
-def _event_for(leaves: Leaves, events: Events, sizes: Longs, event_of: Ints, literal: int, chance: float) -> int:
+def _event_for(leaves: Leaves, events: Events, sizes: Longs, event_of: Ints, literal: int) -> int:
     """`event_of` is never cleared: an entry counts only if its event points back at the node."""
     count: int = sizes[EVENTS]
     node, twin, variable = literal >> 1, -1, count
@@ -96,7 +96,7 @@ def _event_for(leaves: Leaves, events: Events, sizes: Longs, event_of: Ints, lit
             variable = event_of[group]
         elif group:
             event_of[group] = count
-    events.literal[count], events.chance[count] = literal, chance
+    events.literal[count] = literal
     events.twin[count], events.variable[count], events.last[count] = twin, variable, -1
     sizes[EVENTS] = count + 1
     return count
@@ -157,10 +157,10 @@ def _add_term(
                     push(work, literal)
                     push(work, 2 * gate + (1 if is_copy or uses > ENTANGLED + 1 else 0))
                     continue
-            chance = chance_of(work, leaves, survey, literal)
             if is_shared or is_copy:
-                _add_occurrence(tree, sizes, gate, _event_for(leaves, tree.events, sizes, event_of, literal, chance))
+                _add_occurrence(tree, sizes, gate, _event_for(leaves, tree.events, sizes, event_of, literal))
             else:
+                chance = chance_of(work, leaves, survey, literal)
                 own = either(own, chance) if negated else both(own, chance)
         tree.own[gate], tree.start[gate + 1] = own, sizes[OCCURRENCES]
         spend(meter, 3 * len(literals))
@@ -205,4 +205,7 @@ def unfold(
         spare = _add_term(
             meter, work, leaves, gates, survey, conjuncts(gates, terms, term), tree, sizes, event_of, spare
         )
+    for event in range(sizes[EVENTS]):
+        tree.events.chance[event] = chance_of(work, leaves, survey, tree.events.literal[event])
+        spend(meter, 2)
     return size + inner_size + int(sizes[OCCURRENCES])
