@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Set
 
 from prdb.query.algebra import (
     Block,
+    Cell,
     Derived,
     Equal,
     Formula,
@@ -68,7 +69,9 @@ class Dependencies:
 
     def _keys_of(self, item: Item) -> Iterator[list[Var]]:
         """Sets of variables that, with the item's inputs, fix its row."""
-        if isinstance(item, Let) or (isinstance(item, LeftJoin) and _at_most_one_row(item.block)):
+        # An uncertain outer join has a second possible row: the NULLs.
+        is_lookup = isinstance(item, LeftJoin) and is_certain(item.block) and has_one_row_at_most(item.block)
+        if isinstance(item, Let) or is_lookup:
             yield []
         elif isinstance(item, Derived) or (isinstance(item, SetOperation) and item.distinct):
             yield item.defines
@@ -85,7 +88,16 @@ class Dependencies:
                     yield columns
 
 
-def _at_most_one_row(block: Block) -> bool:
-    """Of a certain block. An uncertain one has a second possible row on the right of an outer join: the NULLs."""
-    known = Dependencies(block.items, block.conditions, block.inputs).closure(())
-    return is_certain(block) and known.issuperset(block.items)
+def has_one_row_at_most(block: Block) -> bool:
+    """In each world. There a row's cell has one value, and an exclusive group one row."""
+    facts = Dependencies(block.items, block.conditions, block.inputs)
+    known = facts.closure(())
+    while more := [item for item in block.items if item not in known and _is_chosen_by_world(item, known)]:
+        known = facts.closure(known.union(more))
+    return known.issuperset(block.items)
+
+
+def _is_chosen_by_world(item: Item, known: Set[Fact]) -> bool:
+    if isinstance(item, Table) and item.relation.exclusive_by is not None:
+        return all(item.columns[name] in known for name in item.relation.exclusive_by)
+    return isinstance(item, Cell) and item.inputs <= known

@@ -19,6 +19,8 @@ from prdb.query.algebra import (
     Exists,
     Formula,
     IsNull,
+    LeftJoin,
+    Let,
     Opaque,
     Or,
     Query,
@@ -31,6 +33,7 @@ from prdb.query.algebra import (
     variables_of,
 )
 from prdb.query.catalog import BOOLEAN, TEXT, UNKNOWN
+from prdb.query.dependencies import has_one_row_at_most
 from prdb.query.render import Context, Renderer
 from prdb.query.scopes import Scope
 from prdb.query.syntax import Node
@@ -73,7 +76,11 @@ class Predicates:
                 return self._connective(truth, node)
             if isinstance(node, ast.BooleanTest):
                 return self._boolean_test(truth, node)
-            if isinstance(node, ast.SubLink) and self._context.tracer.is_uncertain(node.subselect):
+            if (
+                isinstance(node, ast.SubLink)
+                and node.subLinkType != SubLinkType.EXPR_SUBLINK
+                and self._context.tracer.is_uncertain(node.subselect)
+            ):
                 return self._subquery(truth, node)
         if not truth:
             return Condition(compose("(NOT {})", self.value(node)))
@@ -124,6 +131,8 @@ class Predicates:
     def _choose_value(self, node: Node) -> Var | None:
         if not isinstance(node, ast.SubLink) or not self._context.tracer.is_uncertain(node.subselect):
             return None
+        if node.subLinkType == SubLinkType.EXPR_SUBLINK:
+            return self._scalar(node)
         value = self._context.names.var(lambda: BOOLEAN)
         true = self._subquery(True, node)
         if node.subLinkType == SubLinkType.EXISTS_SUBLINK:
@@ -136,13 +145,22 @@ class Predicates:
         self._block.conditions.append(Or(tuple(cases)))
         return value
 
+    def _scalar(self, node: Node) -> Var:
+        """A subquery that never has two rows is an outer join."""
+        query = self._translate(node.subselect)
+        if len(query.outputs) > 1 or not has_one_row_at_most(query.block):
+            raise Unsupported(
+                "a scalar subquery that may return several uncertain rows is not supported",
+                hint="Select its row by a key, or write it as a join or with EXISTS.",
+            )
+        value = self._context.names.var_like(query.outputs[0])
+        self._block.items.append(LeftJoin(query.block + Block([Let(value, query.outputs[0])]), [value]))
+        return value
+
     def _subquery(self, truth: bool, node: Node) -> Formula:
         kind = node.subLinkType
-        if kind not in (SubLinkType.EXISTS_SUBLINK, SubLinkType.ANY_SUBLINK, SubLinkType.ALL_SUBLINK):
-            name = "an ARRAY subquery" if kind == SubLinkType.ARRAY_SUBLINK else "a scalar subquery"
-            raise Unsupported(
-                f"{name} over uncertain rows is not supported", hint="Write it as a join, or with EXISTS or IN."
-            )
+        if kind == SubLinkType.ARRAY_SUBLINK:
+            raise Unsupported("an ARRAY subquery over uncertain rows is not supported", hint="Write it as a join.")
         query = self._translate(node.subselect)
         if kind == SubLinkType.EXISTS_SUBLINK:
             return Exists(query.block) if truth else negation(Exists(query.block))

@@ -67,3 +67,6 @@ SELECT prob() FROM (SELECT id FROM spelled_low UNION ALL SELECT id FROM spelled_
 -- # ONLY a partitioned table is empty
 SELECT prob() FROM ONLY spelled;
 -- row: 0
+
+-- # a group has one row at most, so it can be a scalar subquery
+SELECT (SELECT v FROM full_group WHERE g = 1) + (SELECT id FROM thirds WHERE g = 2), prob();

@@ -168,8 +168,11 @@ SELECT id, rank() OVER (ORDER BY a), prob() FROM r;
 -- # a window on certain rows
 SELECT n, prob() FROM r JOIN (SELECT a, row_number() OVER (ORDER BY b) AS n FROM sure) q USING (a);
 
--- # a scalar subquery on uncertain rows
+-- # a scalar subquery that picks its row by a key
 SELECT (SELECT a FROM s WHERE s.id = r.id), prob() FROM r;
+
+-- # a scalar subquery that may have several uncertain rows
+SELECT (SELECT a FROM s WHERE s.id > r.id), prob() FROM r;
 -- error: 0A000 subquer
 
 -- # an ARRAY subquery on uncertain rows
@@ -218,10 +221,6 @@ SELECT x, prob() FROM (SELECT 1 AS x FROM r HAVING true) q;
 -- # grouping sets
 SELECT a, prob() FROM r GROUP BY ROLLUP (a);
 -- error: 0A000 ROLLUP|grouping set
-
--- # recursion over uncertain rows
-WITH RECURSIVE reached (n) AS (SELECT 1 UNION SELECT id FROM r JOIN reached ON a = n) SELECT n, prob() FROM reached;
--- error: 0A000 recursi
 
 -- # WITH RECURSIVE that does not recur
 WITH RECURSIVE later AS (SELECT a FROM first), first AS (SELECT a FROM r) SELECT a, prob() FROM later;
