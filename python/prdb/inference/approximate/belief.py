@@ -5,6 +5,7 @@ breadth-first order, inwards and then outwards, so the first sweep is exact on a
 changes stop shrinking.
 """
 
+from functools import partial
 from math import exp, inf, log
 from time import perf_counter
 from typing import NamedTuple
@@ -46,7 +47,7 @@ class _Scratch(NamedTuple):
 
 
 def estimates(model: Model, questions: Questions, budget: Budget) -> Estimates:
-    return estimate_each(model, questions, budget, lambda *task: _propagate(*task, budget))
+    return estimate_each(model, questions, budget, partial(_propagate, budget=budget))
 
 
 def _propagate(network: Network, events: Ints, deadline: float, budget: Budget) -> Estimates:

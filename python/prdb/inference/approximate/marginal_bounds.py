@@ -48,7 +48,8 @@ class MarginalBounds:
         self._is_exhausted = np.zeros(len(events), np.bool_)
 
     def sizes(self) -> Reals:
-        return dependence_sizes(self._network, self._barren, self._component, self._budget)[self._variables]
+        sizes: Reals = dependence_sizes(self._network, self._barren, self._component, self._budget)[self._variables]
+        return sizes
 
     def by_walks(self, questions: NDArray[np.intp], allowance: int) -> tuple[Reals, Reals]:
         events = self._events[questions]
@@ -124,7 +125,9 @@ def _logistic(log_odds: float) -> float:
 
 
 def _probability(true: Interval, false: Interval, floor: float) -> Interval:
-    """From the logarithms of bounds on two weights, and of a lower bound on their sum."""
+    """From the logarithms of bounds on two weights, and of a lower bound on their sum. They cross if that sum is 0."""
+    if true[1] == false[1] == -inf:
+        return 1.0, 0.0
     lower = max(_logistic(-_log_ratio(false[1], true[0])), -expm1(min(_log_ratio(false[1], floor), 0.0)))
     upper = min(_logistic(_log_ratio(true[1], false[0])), exp(min(_log_ratio(true[1], floor), 0.0)))
     return lower, upper

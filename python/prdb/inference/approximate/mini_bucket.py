@@ -13,7 +13,7 @@ from time import perf_counter
 
 import numpy as np
 
-from prdb.errors import LimitExceeded
+from prdb.errors import Contradiction, LimitExceeded
 from prdb.inference import posterior
 from prdb.inference.approximate.conditions import (
     Expired,
@@ -27,8 +27,9 @@ from prdb.inference.approximate.conditions import (
 from prdb.inference.approximate.goal import EXACT_ERROR, Goal
 from prdb.inference.approximate.marginal_bounds import MarginalBounds
 from prdb.inference.budget import Budget
+from prdb.inference.circuit import FALSE, TRUE
 from prdb.inference.kernels import Ints, Reals
-from prdb.inference.model import ImpossibleCondition, Model, Questions
+from prdb.inference.model import NO_CONDITION, ImpossibleCondition, Model, Questions
 
 # Shares of the time.
 _FIRST_TRY, _CHECKING, _FIRST_TURNS, _LONG_TRY = 0.15, 0.05, 0.2, 0.6
@@ -133,6 +134,15 @@ class _Search:
     def _intersect(self, asked: Ints, lower: Reals, upper: Reals) -> None:
         self.lower[asked] = np.maximum(self.lower[asked], lower)
         self.upper[asked] = np.minimum(self.upper[asked], upper)
+        # Each bound is a claim about weights, which holds trivially if all are 0. Only then can two disagree.
+        for question in asked[self.lower[asked] > self.upper[asked]].tolist():
+            if self.questions.given[question] != NO_CONDITION:
+                raise ImpossibleCondition(question)
+            raise Contradiction(
+                "the model's factors and observations contradict each other",
+                detail="No world has a weight above 0. The model is too wide to tell which of them are at fault.",
+                hint="Drop some hard factors or observations.",
+            )
 
     def _tighten(self, asked: Ints, lower: Reals, upper: Reals) -> bool:
         gap = self.upper[asked] - self.lower[asked]
@@ -146,8 +156,9 @@ class _Search:
     def _prepare(self, group: int) -> MarginalBounds:
         asked = self.groups[group]
         network, events = network_of(self.model, self.questions, asked, self.shared)
-        is_constant = events <= 1
-        self._intersect(asked[is_constant], 1.0 - events[is_constant], 1.0 - events[is_constant])
+        is_constant = (events == TRUE) | (events == FALSE)
+        values = (events[is_constant] == TRUE).astype(np.float64)
+        self._intersect(asked[is_constant], values, values)
         self.is_open[asked[is_constant]] = False
         prepared = MarginalBounds(network, events, self.shared)
         self.size[asked] = prepared.sizes()

@@ -78,13 +78,14 @@ class Walker:
         """Bounds on P(another state) / P(this state), from about `allowance` steps each."""
         lower, upper = np.zeros(len(states)), np.zeros(len(states))
         size = size_of(self._graph.network) + _SIZE_PER_STEP * allowance * len(states)
+        is_listed, listed = self._scratch
         task = variables, states, allowance, lower, upper
         try:
-            run(_bound_odds, self._budget, size, self._graph, self._stack, self._barren, *self._scratch, *task)
+            run(_bound_odds, self._budget, size, self._graph, self._stack, self._barren, is_listed, listed, *task)
         except BaseException:
             self._graph.before.fill(NONE)
             self._graph.is_active[:] = self._barren.is_core
-            self._scratch[0].fill(0)
+            is_listed.fill(0)
             raise
         return lower, upper
 
