@@ -70,3 +70,7 @@ SELECT prob() FROM ONLY spelled;
 
 -- # a group has one row at most, so it can be a scalar subquery
 SELECT (SELECT v FROM full_group WHERE g = 1) + (SELECT id FROM thirds WHERE g = 2), prob();
+-- row: 5 | 0.15
+-- row: 6 | 0.1
+-- row: NULL | 0.75
+-- check: no oracle
