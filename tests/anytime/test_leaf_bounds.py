@@ -50,7 +50,7 @@ def test_the_slides_hard_formula():
     q = 1 - sqrt(0.5)
     assert truth(HARD) == 0.5
     assert first_bounds(HARD) == pytest.approx((1 - (1 - q / 2) ** 2 * (1 - q * q), 1 - 0.75**3))
-    # Below: x1 y1 OR x2 y2. Above: x1 y1 OR TRUE, or y1 OR y2 x1 OR x2 and the like, at best y1 x1 OR y2 OR x2.
+    # The best models are x1 y1 OR x2 y2 below, and x1 y1 OR y2 OR x2 above.
     lower, upper = first_bounds(HARD, MODEL_BASED, steps=40)
     assert lower == pytest.approx(7 / 16)
     assert upper == pytest.approx(1 - 0.75 * 0.5 * 0.5)

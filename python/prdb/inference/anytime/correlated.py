@@ -10,7 +10,7 @@ import numpy as np
 from prdb.errors import LimitExceeded
 from prdb.inference import posterior
 from prdb.inference.anytime.focus import EVERY_ANSWER
-from prdb.inference.anytime.pace import OUT_OF_TIME, deadline_after, until
+from prdb.inference.anytime.pace import GRACE_SECONDS, OUT_OF_TIME, TimeIsUp, deadline_after, until
 from prdb.inference.anytime.reached import Reached, is_strict, relative_error
 from prdb.inference.anytime.schedule import Task, refine_roots
 from prdb.inference.approximate.goal import EXACT_ERROR, Goal
@@ -31,9 +31,13 @@ _LEAST_POSITIVE = 5e-324
 
 def refine_questions(model: Model, questions: Questions, budget: Budget, task: Task) -> Reached:
     reached, deadline = Reached.nothing(len(questions.roots)), deadline_after(task.goal.seconds)
-    problem, literals, conditions = problem_of(model, budget, questions.roots, questions.given)
-    components = components_of(problem, budget)
-    uses = uses_below(problem.gates, components.of_leaf > 0, np.append(literals, conditions), budget)
+    try:
+        with until(budget, deadline + GRACE_SECONDS):
+            problem, literals, conditions = problem_of(model, budget, questions.roots, questions.given)
+            components = components_of(problem, budget)
+            uses = uses_below(problem.gates, components.of_leaf > 0, np.append(literals, conditions), budget)
+    except TimeIsUp:
+        return reached
     is_tied, has_condition = uses.reshape(2, -1).sum(axis=0) > 0, conditions != TRUE
     if not is_tied.any() and any(map(len, touched_members(problem, components, literals[:0], budget))):
         posterior.possible(model, _some(questions, literals[:0]), budget)  # What has no leaf must hold too.

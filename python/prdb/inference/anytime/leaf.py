@@ -18,7 +18,8 @@ from prdb.inference.kernels import Reals
 _DISSOCIATION_STEPS_PER_LITERAL = 100  # Dissociation joins in once decay has cost about as much as it will.
 _LEAST_GAIN = 1.25  # A pass of decay that narrows the gap by less has stalled.
 _MOST_STALLS = 2
-_HUB_SHARE = 0.1  # A variable with this much of the influence is expanded before decay goes deeper.
+# A variable with this share of the influence is expanded, once the gap falls by less than this power of decay's work.
+_HUB_SHARE, _SLOW_POWER = 0.012, 1.0
 _BYTES_PER_LITERAL, _MOST_UNCOUNTED_BYTES, _BYTES_PER_LEAF = 100, 1 << 18, 1000
 
 
@@ -35,7 +36,7 @@ class Leaf:
         self._size = -1
         self._pivot: Pivot | None = None
         self._decays: list[Decay] = []  # one for both bounds, or one for the lower and one for the upper
-        self._stalls = 0
+        self._stalls, self._is_slow = 0, False
 
     @property
     def bounds(self) -> Interval:
@@ -55,9 +56,9 @@ class Leaf:
         """Take one step, unless expansion would do more. `shrink` is how many times too wide the root's bounds are."""
         if self._size < 0:
             self._start(shrink)
-        elif self._pivot is None and (self._is_stalled or self._decay_has_cost_enough):
+        elif self._pivot is None and (self._is_stalled or self._steps > _DISSOCIATION_STEPS_PER_LITERAL * self._size):
             self._dissociate(self._unfolded())
-        elif self._is_stalled or (self._pivot is not None and self._pivot.share > _HUB_SHARE):
+        elif self._is_stalled or (self._is_slow and self._pivot is not None and self._pivot.share > _HUB_SHARE):
             return False
         else:
             self._decay(shrink)
@@ -74,8 +75,8 @@ class Leaf:
         return self._stalls >= _MOST_STALLS or all(decay.is_finished for decay in self._decays)
 
     @property
-    def _decay_has_cost_enough(self) -> bool:
-        return sum(decay.steps for decay in self._decays) > _DISSOCIATION_STEPS_PER_LITERAL * self._size
+    def _steps(self) -> int:
+        return sum(decay.steps for decay in self._decays)
 
     def _unfolded(self) -> Unfolded:
         tree, self._size = self._formulas.unfolded(self.formula, self._strategy.decays)
@@ -101,7 +102,7 @@ class Leaf:
         self._decay(shrink)
 
     def _decay(self, shrink: float) -> None:
-        gap = self._bounds.gap
+        gap, steps = self._bounds.gap, self._steps
         try:
             for decay in self._decays:
                 if not decay.is_finished:
@@ -109,6 +110,7 @@ class Leaf:
         finally:
             found = [decay.bounds for decay in self._decays]
             self._tighten_to(Interval(found[0][0], found[-1][1]))
+        self._is_slow = self._bounds.gap * (self._steps / max(steps, 1)) ** _SLOW_POWER > gap
         self._stalls = self._stalls + 1 if self._bounds.gap * min(_LEAST_GAIN, shrink) >= gap else 0
 
     def _tighten_to(self, found: Interval) -> None:

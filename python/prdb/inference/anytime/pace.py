@@ -18,6 +18,7 @@ class AllowanceSpent(Exception):
 
 
 OUT_OF_TIME = (TimeIsUp, OutOfTime)
+GRACE_SECONDS = 0.02  # Even with no time at all, this much goes to the first linear passes.
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
 from prdb.inference.anytime.focus import EVERY_ANSWER, Focus
-from prdb.inference.anytime.pace import OUT_OF_TIME, charged, deadline_after, until
+from prdb.inference.anytime.pace import GRACE_SECONDS, OUT_OF_TIME, charged, deadline_after, until
 from prdb.inference.anytime.reached import Reached, is_strict
 from prdb.inference.anytime.rough import tighten_roughly
 from prdb.inference.anytime.solve import SOLVER_ERROR, solve_easy_roots
@@ -24,7 +24,6 @@ from prdb.inference.circuit import Circuit
 from prdb.inference.kernels import Ints, Reals
 from prdb.inference.roots import UNKNOWN
 
-_GRACE_SECONDS = 0.02  # Even with no time at all, this much goes to rough bounds.
 _MOST_QUICK_TERMS = 1 << 12
 _SHARE_OF_FAILURES = 0.25
 _FIRST_ROUND = 1 << 14
@@ -48,7 +47,7 @@ def refine_roots(circuit: Circuit, budget: Budget, task: Task) -> Reached:
     reached = Reached.nothing(circuit.root_count)
     _record(reached, values)
 
-    with suppress(*OUT_OF_TIME, LimitExceeded), until(budget, max(deadline, deadline_after(_GRACE_SECONDS))):
+    with suppress(*OUT_OF_TIME, LimitExceeded), until(budget, max(deadline, deadline_after(GRACE_SECONDS))):
         if len(roots := np.flatnonzero(np.isnan(reached.value)).astype(np.int32)):
             tighten_roughly(circuit, budget, roots, reached.lower, reached.upper)
     if not solves:  # A method that is asked for by name gets no help, unless there is nothing to bound.
