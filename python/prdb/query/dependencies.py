@@ -73,7 +73,7 @@ class Dependencies:
         is_lookup = isinstance(item, LeftJoin) and is_certain(item.block) and has_one_row_at_most(item.block)
         if isinstance(item, Let) or is_lookup:
             yield []
-        elif isinstance(item, Derived) or (isinstance(item, SetOperation) and item.distinct):
+        elif isinstance(item, (Cell, Derived)) or (isinstance(item, SetOperation) and item.distinct):
             yield item.defines
         elif isinstance(item, Table):
             if item.identity:
