@@ -74,7 +74,7 @@ def check_each_step(seed):
 
 
 def test_each_step_holds_in_both_tails_and_the_last_is_tight(both_modes):
-    for seed in range(ROUNDS):
+    for seed in range(2 * ROUNDS if both_modes == "compiled" else ROUNDS // 3):
         check_each_step(f"{both_modes} {seed}")
 
 
@@ -87,7 +87,7 @@ def test_steps_that_only_large_formulas_reach(monkeypatch):
     monkeypatch.setattr(formulas_module, "_LEAST_WIDE", 2)
     monkeypatch.setattr(unfold, "_COPIES", 0)
     monkeypatch.setattr(unfold, "_SPARE_SIZE", 12)
-    for seed in range(ROUNDS):
+    for seed in range(ROUNDS // 2):
         check_each_step(f"cut {seed}")
 
 

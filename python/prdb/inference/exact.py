@@ -1,17 +1,16 @@
 """The probability of each root of a circuit."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-
 import numpy as np
 from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
+from prdb.inference.anytime.missed import too_hard, where_it_lies
+from prdb.inference.anytime.rough import tighten_roughly
 from prdb.inference.budget import Budget
 from prdb.inference.circuit import Circuit
 from prdb.inference.gate_store import StoreFull
 from prdb.inference.kernels import OutOfTime, Reals, run
 from prdb.inference.roots import UNKNOWN, Progress, solve_roots
-from prdb.inference.rough_bounds import rough_bounds
 from prdb.inference.search import BYTES_PER_GATE, new_search
 from prdb.inference.witness import find_witnesses
 from prdb.inference.workspace import GREATEST_WORDS, WorkspaceFull, new_workspace
@@ -91,24 +90,8 @@ def solve_unknown_roots(circuit: Circuit, budget: Budget, progress: Progress) ->
 
 
 def _time_error(circuit: Circuit, budget: Budget, progress: Progress) -> LimitExceeded:
-    root = int(progress.root[0])
-    terms = circuit.roots.terms[circuit.roots.start[root] : circuit.roots.start[root + 1]]
-    work = new_workspace(budget, circuit.node_count, _LEAST_WORDS + 2 * circuit.size)
-    try:
-        lower, upper = run(rough_bounds, budget, circuit.size, work, circuit.leaves, circuit.gates, terms)
-    except WorkspaceFull:
-        lower, upper = 0.0, 1.0
-    lower = max(lower, float(progress.reached[0])) * (1 - _ROUNDING)
-    upper = min(min(upper, float(progress.reached[1])) * (1 + _ROUNDING), 1.0)
-    return LimitExceeded(
-        "the query is too hard to answer exactly within its work budget",
-        detail=(
-            f"After {budget.seconds:g} s of search, answer {root + 1} of {circuit.root_count} has a probability "
-            f"between {_rounded(lower, ROUND_FLOOR)} and {_rounded(upper, ROUND_CEILING)}."
-        ),
-        hint="Narrow the query, or raise prdb.work_budget.",
-    )
-
-
-def _rounded(bound: float, direction: str) -> str:
-    return f"{float(Context(prec=6, rounding=direction).create_decimal_from_float(bound)):.6g}"
+    root, count = int(progress.root[0]), circuit.root_count
+    lower, upper = np.zeros(count), np.ones(count)
+    lower[root], upper[root] = np.clip(progress.reached * (1 - _ROUNDING, 1 + _ROUNDING), 0, 1)
+    tighten_roughly(circuit, budget, np.array([root], np.int32), lower, upper)
+    return too_hard(budget, where_it_lies(root, count, lower[root], upper[root]), is_exact=True)

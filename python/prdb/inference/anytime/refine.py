@@ -7,6 +7,7 @@ import numpy as np
 
 from prdb.errors import LimitExceeded
 from prdb.inference.anytime.focus import EVERY_ANSWER, Focus
+from prdb.inference.anytime.missed import too_hard, where_it_lies
 from prdb.inference.anytime.reached import Reached, is_strict
 from prdb.inference.anytime.schedule import Task, refine_roots
 from prdb.inference.anytime.strategy import Strategy, strategy_for
@@ -75,8 +76,6 @@ def refined(model: Model, questions: Questions, budget: Budget, task: Task) -> R
 
 
 def missed_error(reached: Reached, answer: int, budget: Budget, goal: Goal) -> LimitExceeded:
-    from prdb.inference.anytime.missed import too_hard, where_it_lies
-
     where = where_it_lies(answer, len(reached.lower), reached.lower[answer], reached.upper[answer])
     if (obstacle := reached.obstacle) is None:
         return too_hard(budget, where, is_strict(goal))

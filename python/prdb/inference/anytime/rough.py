@@ -1,4 +1,4 @@
-"""First bounds for every root, from one pass over its terms."""
+"""First bounds for a root, from one pass over its terms."""
 
 from prdb.inference.anytime.interval import rounded_down, rounding_error
 from prdb.inference.budget import Budget
