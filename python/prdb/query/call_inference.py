@@ -34,14 +34,16 @@ def call_inference(
     recursive = "".join(f"{possible_rows(recursion, names, wire)}, " for recursion in request.recursions)
     listing = next(filter(_is_zero_only_if_impossible, request.computations), _POSSIBLE) if request.columns else None
     computations = list(dict.fromkeys([*request.computations, *filter(None, [listing])]))
-    solved = names.alias()
+    run, solved = names.var(), names.alias()
     lookups = _lookups(computations, call.answer, solved)
     results = {computation: [names.var() for _ in found] for computation, found in lookups.items()}
     collected = f"SELECT prdb.collect(batch) FROM ({' UNION ALL '.join(batches)}) AS {names.alias()}(batch)"
     columns = ", ".join([*map(str, head), *(lookup for found in lookups.values() for lookup in found)])
+    # Joined, not nested: when only an outer query's argument changes, a subquery would keep its run, which is used up.
+    solving = f"({collected}) AS {names.alias()}({run}), prdb.solve({run}, {call.describe(computations, has_model)})"
     query = (
         f"(WITH {'RECURSIVE ' * bool(recursive)}{recursive}{call.table} AS MATERIALIZED ({pieces}),"
-        f" {solved} AS MATERIALIZED (SELECT * FROM prdb.solve(({collected}), {call.describe(computations, has_model)}))"
+        f" {solved} AS MATERIALIZED (SELECT numbers, texts FROM {solving})"
         f" SELECT {columns} FROM {call.table} WHERE {call.is_first} OFFSET 0)"
     )
     rows = Rows(names)

@@ -1,0 +1,21 @@
+"""Markers together with the SQL around them."""
+
+import pytest
+
+REACHED = "WITH RECURSIVE reached(n) AS (SELECT 1 UNION SELECT b FROM reached JOIN edge ON a = n)"
+
+
+@pytest.fixture(autouse=True)
+def edges(db):
+    db.execute("""
+        CREATE TABLE edge (a int, b int, p float8, PRIMARY KEY (a, b));
+        INSERT INTO edge VALUES (1, 2, 0.6), (2, 3, 0.4), (1, 3, 0.2), (3, 1, 0.9), (3, 4, 0.7);
+        SELECT uncertain_rows('edge', prob => 'p')""")
+
+
+def test_each_row_of_an_outer_query_gives_its_own_seed(db):
+    together = db.execute("""
+        SELECT seed, a, b FROM generate_series(1, 4) seed, LATERAL (SELECT a, b FROM edge WHERE sampled(seed)) world
+    """).fetchall()
+    apart = [row for seed in range(1, 5) for row in db.execute(f"SELECT {seed}, a, b FROM edge WHERE sampled({seed})")]
+    assert sorted(together) == sorted(apart)
