@@ -19,3 +19,10 @@ def test_each_row_of_an_outer_query_gives_its_own_seed(db):
     """).fetchall()
     apart = [row for seed in range(1, 5) for row in db.execute(f"SELECT {seed}, a, b FROM edge WHERE sampled({seed})")]
     assert sorted(together) == sorted(apart)
+
+
+@pytest.mark.parametrize("marker", ["most_likely()", *(f"sampled({seed})" for seed in range(4))])
+def test_a_recursion_runs_in_the_world_that_a_marker_picks(db, marker):
+    db.execute(f"CREATE TABLE world AS SELECT a, b FROM edge WHERE {marker}")
+    there = db.execute(f"{REACHED.replace('edge', 'world')} SELECT n FROM reached ORDER BY n").fetchall()
+    assert db.execute(f"{REACHED} SELECT n FROM reached WHERE {marker} ORDER BY n").fetchall() == there

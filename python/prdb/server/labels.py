@@ -18,6 +18,9 @@ class Labels:
         self._names = [prepared(_NAMES, "oid", "text").execute(list(slot))[0] for slot in request.slots]
         # The same under every search path, so that a seed always draws the same world.
         self.slot_names = [f"{names['identity']}.{names['col'] or ''}" for names in self._names]
+        # A recursion's rows have a slot far beyond the tables'. Its rules decide them, so any name will do.
+        last_slot = max((slot for _, slot in request.recursions), default=-1)
+        self.slot_names += [""] * (last_slot + 1 - len(self.slot_names))
 
     def of(self, row: Row) -> str:
         """Like orders(7) for a row, and orders(7).state = 'open' for a cell."""
