@@ -26,3 +26,9 @@ def test_a_recursion_runs_in_the_world_that_a_marker_picks(db, marker):
     db.execute(f"CREATE TABLE world AS SELECT a, b FROM edge WHERE {marker}")
     there = db.execute(f"{REACHED.replace('edge', 'world')} SELECT n FROM reached ORDER BY n").fetchall()
     assert db.execute(f"{REACHED} SELECT n FROM reached WHERE {marker} ORDER BY n").fetchall() == there
+
+
+@pytest.mark.parametrize("source", ["edge e", "(SELECT a, b FROM edge) e"])
+def test_answers_are_ordered_by_a_whole_row(db, source):
+    rows = db.execute(f"SELECT e, prob() FROM {source} ORDER BY e").fetchall()
+    assert [chance for _, chance in rows] == pytest.approx([0.6, 0.2, 0.4, 0.9, 0.7])

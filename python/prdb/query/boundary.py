@@ -218,6 +218,8 @@ class Boundary:
 
     def _key(self, node: Node, *, loose: bool = False) -> Hashable:
         """Equal for expressions that are written alike. If `loose`, a column of USING counts as its side's."""
+        if loose and self._is_whole_row_with_its_type(node):
+            node = node.arg
         if isinstance(node, tuple):
             return tuple(self._key(element, loose=loose) for element in node)
         if not isinstance(node, ast.Node):
@@ -226,3 +228,11 @@ class Boundary:
             return self._resolver.unmerged(column) if loose else column
         fields = [field for field in node if field not in node._ATTRS_TO_IGNORE_IN_COMPARISON]
         return type(node), *(self._key(getattr(node, field), loose=loose) for field in fields)
+
+    def _is_whole_row_with_its_type(self, node: Node) -> bool:
+        """PostgreSQL prints a whole row as `t.*::t` in a select list, and as `t.*` elsewhere."""
+        if not (isinstance(node, ast.TypeCast) and isinstance(node.arg, ast.ColumnRef) and syntax.is_star(node.arg)):
+            return False
+        row = self._resolver.column(node.arg)
+        own_types = ("record", getattr(row.source.node, "relname", None)) if row else ()
+        return syntax.names(node.typeName.names)[-1] in own_types
