@@ -6,11 +6,13 @@ from random import Random
 import numpy as np
 import pytest
 
+from prdb.inference import exact
+from prdb.inference.anytime import decay_context
 from prdb.inference.anytime.decay import Decay
 from prdb.inference.chance import ALWAYS, yes
 from prdb.inference.kernels import OutOfTime
-from tests.decay.dnfs import bipartite, dnf_of, exactly, probability, random_dnf
-from tests.inference.formulas import budget
+from tests.decay.dnfs import bipartite, dnf_of, exactly, formula_of, probability, random_dnf
+from tests.inference.formulas import budget, circuit_of
 
 ROUNDS = int(os.environ.get("PRDB_INFERENCE_ROUNDS", "150"))
 
@@ -63,12 +65,30 @@ def test_wide_clauses(compiled):
     assert_closes_on(dnf, probability(dnf))
 
 
-def test_a_chain_longer_than_the_stack(compiled):
-    length, p = 3000, 0.01
-    dnf = dnf_of([p] * length, [ALWAYS] * (length - 1), [[at, at + 1] for at in range(length - 1)])
-    truth = 1 - (np.linalg.matrix_power(np.array([[1 - p, p], [1 - p, 0]]), length)[0]).sum()
-    lower, upper = map(yes, passes(dnf)[0][-1])
-    assert lower - 1e-12 <= truth <= upper + 1e-12 < lower + 1e-10
+def test_a_chain_whose_influence_reaches_deeper_than_the_stack(compiled):
+    length, absent = 280, Fraction(1, 128)
+    dnf = dnf_of([-float(absent)] * length, [ALWAYS] * (length - 1), [[at, at + 1] for at in range(length - 1)])
+    ends_absent, ends_present = 1, 0
+    for _ in range(length):
+        ends_absent, ends_present = (ends_absent + ends_present) * absent, ends_absent * (1 - absent)
+    assert_closes_on(dnf, 1 - ends_absent - ends_present)
+
+
+@pytest.mark.parametrize("has_trail", [True, False])
+def test_larger_formulas_against_the_exact_solver(compiled, monkeypatch, has_trail):
+    if not has_trail:
+        monkeypatch.setattr(decay_context, "_LEAST_TRAIL", 1)
+        monkeypatch.setattr(decay_context, "_GREATEST_SPARE_TRAIL", 0)
+    for seed in range(ROUNDS // 10):
+        random = Random(seed)
+        clauses = [random.sample(range(18), random.choice([2, 2, 3][seed % 3 :])) for _ in range(40)]
+        dnf = dnf_of([0.3 * random.random() for _ in range(18)], [random.choice([0.2, 1]) for _ in clauses], clauses)
+        [truth] = exact.probabilities(circuit_of(formula_of(dnf)), budget())
+        decay = Decay(dnf._replace(own_chance=np.where(dnf.own_chance == 1, ALWAYS, dnf.own_chance)), budget())
+        for _ in range(6):
+            decay.tighten(8)
+            assert yes(decay.bounds[0]) * (1 - 1e-9) <= truth <= yes(decay.bounds[1]) * (1 + 1e-9)
+        assert relative_error(decay.bounds) < 1e-3 or not has_trail
 
 
 def test_work_on_sparse_lineages_is_linear(compiled):

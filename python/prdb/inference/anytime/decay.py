@@ -25,7 +25,9 @@ from prdb.inference.kernels import Reals
 
 _SUM_ROUNDING = 2e-14  # of a logarithm, and of numpy's pairwise sum
 _LEAST_FALL, _GREATEST_FALL = 2.0, 64.0  # of the threshold, from one pass to the next
-_STEP_GROWTH = 16
+_FIRST_SHRINK, _GREATEST_FIRST_SHRINK = 4.0, 16.0
+_MARGIN = 1.15
+_AIMED_GROWTH, _STEP_GROWTH = 6, 32  # of the steps of a pass: what is aimed at, and what is allowed
 _LEAST_ALLOWANCE = 20_000
 _CLOSED = 1e-13  # a gap, against the hazard, that is all rounding
 _NEGLIGIBLE = 1e-18
@@ -42,7 +44,7 @@ class Decay:
         self._size = len(dnf.members) + len(dnf.own_chance)
         self._clauses = int(self._graph.owned_start[variables])
         # Merging clauses, and joining those without variables, rounded once for each.
-        self._set_up_error = ROUNDING * (len(dnf.own_chance) - self._clauses + 1) / 4
+        self._set_up_error = ROUNDING * (len(dnf.own_chance) - self._clauses + 1) / 2
         degrees = np.diff(self._graph.use_start[: variables + 1])
         self._typical_volume = float((degrees * self._graph.volume.astype(np.float64)).sum() / max(degrees.sum(), 1))
         self._hazards = Hazards(budget.zeros(variables, np.float64), budget.zeros(variables, np.float64))
@@ -51,6 +53,7 @@ class Decay:
         self._lower, self._upper = 0.0, inf  # of the sum of the hazards
         self._threshold, self._last_steps, self._was_cut_short = inf, 0, False
         self._exponent = 1.3  # The gap has been falling as this root of the threshold.
+        self._greatest_fall = 8.0
         self.steps = 4 * self._size
         self.is_finished = False
 
@@ -79,29 +82,30 @@ class Decay:
             results = cores.run_all(tighten_hazards, self._budget, self._size, calls, is_search=gap < inf)
         finally:
             self._hazards, self._lower, self._upper = found, float(found.lower.sum()), float(found.upper.sum())
-        self._last_steps = sum(steps for steps, _ in results)
         self._was_cut_short = any(cut_short for _, cut_short in results)
-        self.steps += self._last_steps
-        self._learn(effort.threshold, gap)
+        self._learn(effort.threshold, gap, sum(steps for steps, _ in results))
 
     def _effort(self, shrink: float) -> Effort:
         gap = self._upper - self._lower
         if gap == inf:
             return Effort(inf, self._typical_volume, 0.0, 0.0)
-        fall = min(max(shrink, 1.0), _GREATEST_FALL) ** self._exponent * 1.5
-        threshold = self._threshold
-        if threshold == inf:
-            threshold = gap / (self._clauses * self._typical_volume + 1)
-        if not self._was_cut_short:
-            threshold /= min(max(fall, _LEAST_FALL), _GREATEST_FALL)
-        steps = max(_STEP_GROWTH * self._last_steps, _LEAST_ALLOWANCE)
+        threshold, scans = self._threshold, self._clauses * self._typical_volume + 1
+        if threshold == inf:  # A scan of every neighbour would divide the gap by a few.
+            threshold = gap / scans * _FIRST_SHRINK / min(max(shrink, _LEAST_FALL), _GREATEST_FIRST_SHRINK)
+        elif not self._was_cut_short:
+            fall = (_MARGIN * min(max(shrink, 1.0), _GREATEST_FALL)) ** self._exponent
+            threshold /= min(max(fall, _LEAST_FALL), self._greatest_fall)
+        steps = max(_STEP_GROWTH * self._last_steps, 2 * scans, _LEAST_ALLOWANCE)
         return Effort(threshold, self._typical_volume, steps / max(self._clauses, 1), steps / max(gap, 1e-290))
 
-    def _learn(self, threshold: float, earlier_gap: float) -> None:
+    def _learn(self, threshold: float, earlier_gap: float, steps: int) -> None:
         gap, scale = self._upper - self._lower, min(self._upper, 1.0)
-        if 0 < 1.2 * gap < earlier_gap and 0 < threshold < self._threshold < inf:
-            self._exponent = min(max(log(self._threshold / threshold) / log(earlier_gap / gap), 1.0), 2.5)
-        self._threshold = threshold
+        if gap > 0 and 0 < threshold < self._threshold < inf:
+            fall = log(self._threshold / threshold)
+            self._exponent = min(max(fall / log(max(earlier_gap / gap, 1.01)), 1.0), 3.0)
+            by_steps = fall / log(max(steps / max(self._last_steps, 1), 1.01))
+            self._greatest_fall = min(_AIMED_GROWTH ** min(max(by_steps, 1.0), 3.0), _GREATEST_FALL)
+        self._threshold, self._last_steps, self.steps = threshold, steps, self.steps + steps
         is_uncut = threshold * self._size <= _NEGLIGIBLE * scale and not self._was_cut_short
         self.is_finished = is_uncut or gap <= _CLOSED * self._upper or self._lower > _SATURATED or not self._clauses
 

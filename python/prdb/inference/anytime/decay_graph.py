@@ -7,16 +7,17 @@ import numpy as np
 
 from prdb.inference.anytime.dnf import Dnf
 from prdb.inference.budget import Budget
-from prdb.inference.chance import NEVER, either, no, times, yes
+from prdb.inference.chance import NEVER, either, no, yes
 from prdb.inference.gate_store import sort
 from prdb.inference.kernels import Bytes, Ints, Meter, Reals, entry, inline, kernel, run, spend
 
 _RANKS_PER_OCTAVE, _RANKS = 4.0, 128
 _WIDEST_LINEAR_CLAUSE = 16
+_CERTAIN, _IMPOSSIBLE = -1, (1 << 31) - 1  # in place of a rank
 
 
 class Graph(NamedTuple):
-    """No variable is certain or impossible, and no clause is empty or impossible.
+    """No member is certain or impossible, and no clause is empty or impossible.
 
     Variables ascend by weight. A clause's members ascend, and clauses ascend by their last member, their *owner*.
     """
@@ -83,30 +84,29 @@ def _rank_variables(meter: Meter, dnf: Dnf, rank: Ints, chance: Reals, counts: I
         octaves = log2(max(mass[variable] / heaviest, 1e-300))
         rank[variable] = max(_RANKS - 1 + int(_RANKS_PER_OCTAVE * octaves), 0)
         counts[rank[variable] + 1] += 1
+        spend(meter, 1)
     _accumulate(counts)
     for variable in range(len(rank)):
         place = counts[rank[variable]]
         counts[rank[variable]] += 1
-        rank[variable] = place
         chance[place] = dnf.chance[variable]
-    spend(meter, len(rank))
+        rank[variable] = _IMPOSSIBLE if yes(chance[place]) == 0 else _CERTAIN if no(chance[place]) == 0 else place
+        spend(meter, 1)
 
 
 @kernel
-def _order_clauses(meter: Meter, dnf: Dnf, rank: Ints, owner: Ints, order: Ints, owned_start: Ints) -> float:
+def _order_clauses(meter: Meter, dnf: Dnf, owner: Ints, order: Ints, owned_start: Ints) -> float:
     """Lists by owner the clauses that can hold and have one. Returns the chance of those that have none."""
     free = NEVER
     for clause in range(len(owner)):
-        members, weight, last = members_of(dnf, clause), yes(dnf.own_chance[clause]), -1
+        members, last = members_of(dnf, clause), _CERTAIN if yes(dnf.own_chance[clause]) else _IMPOSSIBLE
         for member in members:
-            weight = times(weight, yes(dnf.chance[member]))
-            if no(dnf.chance[member]) > 0:
-                last = max(last, rank[member])
-        owner[clause] = last if weight > 0 else -1
-        if weight > 0 and last >= 0:
-            owned_start[last + 2] += 1
-        elif weight > 0:
+            last = max(last, int(member))
+        owner[clause] = -1 if last == _IMPOSSIBLE else last
+        if last == _CERTAIN:
             free = either(free, dnf.own_chance[clause])
+        elif last != _IMPOSSIBLE:
+            owned_start[last + 2] += 1
         spend(meter, 1 + len(members))
     _accumulate(owned_start)
     for clause in range(len(owner)):
@@ -126,20 +126,22 @@ def _are_equal(one: Ints, other: Ints) -> bool:
 
 
 @kernel
-def _copy_clauses(meter: Meter, dnf: Dnf, graph: Graph, rank: Ints, order: Ints) -> None:
+def _copy_clauses(meter: Meter, dnf: Dnf, graph: Graph, order: Ints) -> None:
     """Merges a clause with the last one that had the same first member, if they are equal. That finds all pairs."""
     arranged, latest = graph.dnf, graph.volume
     count = begin = 0
-    for owner in range(len(rank)):
+    for owner in range(len(latest)):
         end = graph.owned_start[owner + 1]
         for clause in order[begin:end]:
             at = arranged.start[count]
             for member in members_of(dnf, clause):
-                if no(dnf.chance[member]) > 0:
-                    arranged.members[at] = rank[member]
-                    at += 1
+                arranged.members[at] = member
+                at += 1 if _CERTAIN < member < owner else 0
+            arranged.members[at] = owner
+            at += 1
             members = arranged.members[arranged.start[count] : at]
-            sort(meter, members)
+            if len(members) > 2:
+                sort(meter, members)
             twin = latest[members[0]] - 1
             if twin >= graph.owned_start[owner] and _are_equal(members_of(arranged, twin), members):
                 arranged.own_chance[twin] = either(arranged.own_chance[twin], dnf.own_chance[clause])
@@ -209,8 +211,12 @@ def _arrange(
     meter: Meter, dnf: Dnf, graph: Graph, rank: Ints, met_from: Ints, owner: Ints, order: Ints, counts: Ints
 ) -> float:
     _rank_variables(meter, dnf, rank, graph.dnf.chance, counts)
-    free = _order_clauses(meter, dnf, rank, owner, order, graph.owned_start)
-    _copy_clauses(meter, dnf, graph, rank, order)
+    ranked = Dnf(graph.dnf.chance, dnf.own_chance, dnf.start, graph.uses)  # borrowed until the uses are listed
+    for at in range(len(dnf.members)):
+        ranked.members[at] = rank[dnf.members[at]]
+        spend(meter, 1)
+    free = _order_clauses(meter, ranked, owner, order, graph.owned_start)
+    _copy_clauses(meter, ranked, graph, order)
     _list_uses(meter, graph)
     _find_overlaps(meter, graph, rank, met_from)
     return free

@@ -45,7 +45,7 @@ class Extractor:
         variables = self._variables(leaves[~is_value & (uses > 1)], leaves[is_value])
         number[inner] = len(variables.chance) + np.arange(len(inner))
         renumbered = Gates(len(variables.chance), start, 2 * number[children >> 1] + (children & 1))
-        return Extract(variables, renumbered, [self._renumbered(*run, is_value.any()) for run in runs])
+        return Extract(variables, renumbered, [self._renumbered(*run, bool(is_value.any())) for run in runs])
 
     def _children(self, nodes: Ints) -> Ints:
         gates = self._circuit.gates
