@@ -27,6 +27,7 @@ SUITES = (
     "bnlearn",
     "uai",
     "components",
+    "bounds",
     "reachability",
 )
 
@@ -69,7 +70,7 @@ def run(options: argparse.Namespace) -> str:
     conninfo = own_database(options.db or start_embedded(), "prdb")
     db = connect(conninfo)
     peer = ProvSQL(options.provsql, db, options.provsql_timeout, options.retune) if options.provsql else None
-    bench = Bench(conninfo, db, peer, options.data, options.scale, options.provsql_scale, [])
+    bench = Bench(conninfo, db, peer, options.data, options.scale, options.provsql_scale, [], options.write)
     printed = []
 
     def publish(name: str, text: str, is_whole: bool = True) -> None:

@@ -17,6 +17,7 @@ class Bench:
     scales: list[float]
     peer_scale: float
     patterns: list[str]  # a row is measured if its name contains one of these
+    page: Path | None = None  # where the tables go; plots go beside it
 
     def wants(self, name: str) -> bool:
         return any(pattern in name for pattern in self.patterns)
