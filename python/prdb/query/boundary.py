@@ -235,4 +235,4 @@ class Boundary:
             return False
         row = self._resolver.column(node.arg)
         own_types = ("record", getattr(row.source.node, "relname", None)) if row else ()
-        return syntax.names(node.typeName.names)[-1] in own_types
+        return syntax.names(getattr(node.typeName, "names", ()))[-1] in own_types
