@@ -1,5 +1,6 @@
 """Markers together with the SQL around them."""
 
+import psycopg
 import pytest
 
 REACHED = "WITH RECURSIVE reached(n) AS (SELECT 1 UNION SELECT b FROM reached JOIN edge ON a = n)"
@@ -32,3 +33,28 @@ def test_a_recursion_runs_in_the_world_that_a_marker_picks(db, marker):
 def test_answers_are_ordered_by_a_whole_row(db, source):
     rows = db.execute(f"SELECT e, prob() FROM {source} ORDER BY e").fetchall()
     assert [chance for _, chance in rows] == pytest.approx([0.6, 0.2, 0.4, 0.9, 0.7])
+
+
+def through_inner_cte(step):
+    recursion = f"reached(n) AS (SELECT 1 UNION (WITH latest AS (TABLE reached) {step}))"
+    return f"WITH RECURSIVE {recursion} SELECT prob() FROM reached WHERE n = 2"
+
+
+@pytest.mark.parametrize("union", ["UNION", "UNION ALL"])
+def test_a_recursion_follows_edges_both_ways_in_two_branches(db, union):
+    step = f"SELECT b FROM latest JOIN edge ON a = n {union} SELECT a FROM latest JOIN edge ON b = n"
+    assert db.execute(through_inner_cte(step)).fetchone() == pytest.approx([1 - 0.4 * (1 - 0.4 * (1 - 0.8 * 0.1))])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "SELECT b FROM latest x, latest y, edge WHERE a = x.n AND y.n = 1",
+        "SELECT b FROM edge WHERE a NOT IN (TABLE latest)",
+        "SELECT b FROM edge LEFT JOIN latest ON a = n",
+        "SELECT b FROM edge EXCEPT TABLE latest",
+    ],
+)
+def test_a_recursion_that_is_not_linear_is_refused(db, step):
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="from one of its own"):
+        db.execute(through_inner_cte(step))

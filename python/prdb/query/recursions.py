@@ -1,6 +1,21 @@
 """Plans a recursive CTE: PostgreSQL finds its possible rows, and each way to derive one goes to inference as a rule."""
 
-from prdb.query.algebra import Names, Query, Recursion, Sql, Var, compose
+from math import inf
+
+from prdb.errors import Unsupported
+from prdb.query.algebra import (
+    Block,
+    Derived,
+    Exists,
+    Names,
+    Query,
+    Recursion,
+    SetOperation,
+    Sql,
+    Var,
+    compose,
+    subblocks,
+)
 from prdb.query.lineage_route import LineagePlanner
 from prdb.query.prune_columns import prune_columns
 from prdb.query.rows import Rows
@@ -9,8 +24,16 @@ from prdb.query.wire import Wire, concatenate, derived_name
 
 def possible_rows(recursion: Recursion, names: Names, wire: Wire) -> str:
     """The CTE's definition. UNION ends it on a cycle, also where the query's own worlds have none."""
-    selects = [_branch(branch, recursion.columns, names, wire, None) for branch in recursion.branches]
-    return f"{recursion.name}({', '.join(map(str, recursion.columns))}) AS ({' UNION '.join(selects)})"
+    if _own_rows_needed(recursion.branches[1].block, recursion) > 1:
+        raise Unsupported(
+            "a recursive CTE over uncertain rows must derive each row from one of its own",
+            detail="This one joins its rows with each other, or asks whether one is missing.",
+            hint="Join its rows with tables only. Several such joins may be combined by UNION.",
+        )
+    first, step = (_branch(branch, recursion.columns, names, wire, None) for branch in recursion.branches)
+    # PostgreSQL allows one reference to the CTE, and the step may have one in each branch of a UNION.
+    step = f"(WITH {recursion.name} AS (SELECT * FROM {recursion.name}) {step})"
+    return f"{recursion.name}({', '.join(map(str, recursion.columns))}) AS ({first} UNION {step})"
 
 
 def rules(recursion: Recursion, names: Names, wire: Wire) -> tuple[Rows, Var]:
@@ -25,6 +48,23 @@ def rules(recursion: Recursion, names: Names, wire: Wire) -> tuple[Rows, Var]:
     rows.window({head: Sql(f"pg_catalog.first_value({name}) OVER (PARTITION BY {columns} ORDER BY {name} IS NULL)")})
     rows.where(compose("{} IS NOT NULL", body))
     return rows, rows.name(concatenate(b"&!", wire.derived(recursion, head), body, b")"))
+
+
+def _own_rows_needed(block: Block, recursion: Recursion) -> float:
+    """The most rows of the CTE that one row of the block rests on; infinite if it may rest on the lack of one."""
+    total = 0.0
+    for part in (*block.items, *block.conditions):
+        inner = [_own_rows_needed(subblock, recursion) for subblock in subblocks(part)]
+        operator = part.operator if isinstance(part, SetOperation) else None
+        if isinstance(part, Derived):
+            total += part.recursion is recursion
+        elif operator == "union":
+            total += max(inner)
+        elif operator == "intersect" or isinstance(part, Exists) or (operator == "except" and not any(inner[1:])):
+            total += sum(inner)
+        elif any(inner):
+            return inf
+    return total
 
 
 def _branch(branch: Query, columns: list[Var], names: Names, wire: Wire, rule: tuple[Var, Var] | None) -> str:
