@@ -267,10 +267,14 @@ class Translator:
 
     def _full_join(self, left: Block, right: Block, matching: Block, columns: set[Column]) -> Block:
         """The left join, and the right side's rows that have no match."""
-        bound = self._context.bound
-        merged = {
-            variable: self._names.var_like(variable) for variable in sorted({bound[c] for c in columns}, key=hash)
-        }
+        bound, stored = self._context.bound, self._context.stored
+        shown = {bound[column] for column in columns}
+        cells = shown & stored.keys()
+        carried = sorted(shown | {stored[cell] for cell in cells}, key=hash)
+        merged = {variable: self._names.var_like(variable) for variable in carried}
+        stored |= {merged[cell]: merged[stored[cell]] for cell in cells}
+        self._context.table_columns.update(merged[variable] for variable in shown & self._context.table_columns)
+        self._context.padded.update(merged.values())
         unmatched = right + Block([], conjuncts(negation(Exists(left + matching))))
         padded: list[Sql] = [variable if variable in right.defines else NULL for variable in merged]
         branches = [Query(left + self._left_join(right + matching), list(merged)), Query(unmatched, padded)]
