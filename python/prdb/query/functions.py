@@ -63,15 +63,19 @@ class Functions:
         if isinstance(node, ast.FuncCall):
             return [] if self.is_marker(node) else self.candidates(node)
         if isinstance(node, ast.A_Expr):
-            return self._catalog.hidden_functions("operator", syntax.names(node.name or ())[-1])
+            return self._of_operator(syntax.names(node.name or ())[-1])
         if isinstance(node, ast.SubLink) and node.operName:
-            return self._catalog.hidden_functions("operator", syntax.names(node.operName)[-1])
+            return self._of_operator(syntax.names(node.operName)[-1])
         if isinstance(node, ast.A_Indirection):  # (x).f can mean f(x)
             fields = syntax.names(part for part in node.indirection or () if isinstance(part, ast.String))
             return [f for name in fields for f in self._catalog.functions(name, None) if f.min_arguments == 1]
         if isinstance(node, ast.TypeName):
             return self._catalog.hidden_functions("cast", syntax.names(node.names or ())[-1])
         return []
+
+    def _of_operator(self, name: str) -> list[Routine]:
+        """prdb's own read no table, whatever their words are, and every query with `=` meets one."""
+        return [routine for routine in self._catalog.hidden_functions("operator", name) if not routine.is_own]
 
     def _check(self, routine: Routine, called: Routine) -> None:
         if routine in self._cleared:
@@ -110,7 +114,7 @@ class Functions:
             if following == "(" and kind not in ("ASCII_40", "ASCII_44"):
                 routines = self._catalog.functions(word, None, anywhere=True)
             else:
-                routines = self._catalog.hidden_functions("operator", word) if not word[:1].isalnum() else []
+                routines = self._of_operator(word) if not word[:1].isalnum() else []
             for routine in routines:
                 self._check(routine, called)
 
