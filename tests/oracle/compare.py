@@ -1,7 +1,4 @@
-"""Holds prdb's result for a marker query against the oracle's.
-
-The queries have one marker, `prob()`, as the last item of the outermost select list.
-"""
+"""Holds prdb's result for a marker query against the oracle's. marker_text.py says which queries it takes."""
 
 import re
 from collections.abc import Iterator
@@ -11,25 +8,22 @@ from fractions import Fraction
 import psycopg
 from psycopg import Connection, Cursor, sql
 
-from tests.oracle.evaluate import Answer, Truth, evaluate, hashable
+from tests.oracle.evaluate import Answer, Oracle, Truth, hashable
 from tests.oracle.formula import worlds_where_true
-from tests.oracle.model import Database
+from tests.oracle.marker_text import condition_of, marker_count, with_marker, without_marker
+from tests.oracle.variables import Row
 
 TOLERANCE = Fraction(1, 10**9)
+INPUT_ROUNDING = Fraction(1, 10**14)  # of rescaling a group, of its rest, and of 1 / 3 for a cell
 SMALLEST_CHECKED = Fraction(1, 10**305)  # float8 runs out of digits just below
-MARKER = re.compile(r"(,\s*)?\bprob\(\)")
 GROUND = "prob(method => 'ground')"
 FLOAT8 = psycopg.postgres.types["float8"].oid
 
 
-def truth_of(connection: Connection, database: Database, query: str) -> Truth:
-    marker_free, markers = MARKER.subn("", query)
-    assert markers == 1, f"the oracle takes exactly one prob(): {query}"
-    return evaluate(connection, database, marker_free)
-
-
-def with_marker(query: str, marker: str) -> str:
-    return MARKER.sub(lambda found: (found[1] or "") + marker, query)
+def truth_of(oracle: Oracle, query: str) -> Truth:
+    assert marker_count(query) == 1, f"the oracle takes exactly one prob(): {query}"
+    with reproducible(f"-- in the oracle\n{query};"):
+        return oracle.evaluate(without_marker(query), condition_of(query))
 
 
 def typed(connection: Connection, query: str, columns: list[tuple[str, int]]) -> Cursor:
@@ -48,7 +42,7 @@ def as_view(connection: Connection, query: str, columns: list[tuple[str, int]]) 
 
 def as_function(connection: Connection, query: str, columns: list[tuple[str, int]]) -> Cursor:
     # Only prdb.query needs the exact types, modifiers included.
-    described = connection.execute(f"SELECT * FROM ({MARKER.sub('', query)}) q LIMIT 0").pgresult
+    described = connection.execute(f"SELECT * FROM ({without_marker(query)}) q LIMIT 0").pgresult
     definitions = [
         sql.Identifier(name).as_string()
         + " "
@@ -64,20 +58,37 @@ def check_probabilities(connection: Connection, query: str, truth: Truth, way=ty
         cursor = way(connection, query, truth.columns)
         columns = [(column.name, column.type_code) for column in cursor.description]
         assert columns == [*truth.columns, ("prob", FLOAT8)], f"got columns {columns}, expected {truth.columns}, prob"
-        for row, answer in _paired(cursor.fetchall(), truth):
+        for row, answer in paired(cursor.fetchall(), truth):
             assert close(row[-1], answer.probability), f"got {row}, expected {float(answer.probability)!r}"
 
 
 def check_lineage(connection: Connection, query: str, truth: Truth) -> None:
-    """Each formula must hold in exactly the worlds with its answer. Rows without a key have no label to check."""
+    """Each formula must hold in exactly the worlds with its answer. We have no label for a keyless or stored row."""
     query = with_marker(query, "lineage()")
-    everywhere = frozenset(range(len(truth.worlds)))
-    labels = {row.label: frozenset(at for at in everywhere if truth.worlds[at].values[row]) for row in truth.rows}
+    everywhere, labels = frozenset(range(len(truth.worlds))), _worlds_by_label(truth)
     with reproducible(f"{query};"):
-        for row, answer in _paired(connection.execute(query).fetchall(), truth):
-            if None not in labels:
-                wrong = worlds_where_true(row[-1], labels, everywhere) ^ answer.worlds
+        for row, answer in paired(connection.execute(query).fetchall(), truth):
+            formula, _, given = row[-1].partition(" GIVEN ")
+            for text, expected in ((formula, answer.worlds), (given or "TRUE", answer.given)) if labels else ():
+                wrong = worlds_where_true(text, labels, everywhere) ^ expected
                 assert not wrong, f"{row} is wrong in the world {[k for k, at in labels.items() if min(wrong) in at]}"
+
+
+def check_bounds(connection: Connection, query: str, truth: Truth, arguments: str = "") -> None:
+    query = with_marker(query, f"prob_lower({arguments})", f"prob_upper({arguments})")
+    with reproducible(f"{query};"):
+        rows = [(*row[:-2], row[-2:]) for row in connection.execute(query)]
+        for row, answer in paired(rows, truth):
+            check_contains(row, *row[-1], answer.probability)
+
+
+def check_contains(row: tuple, lower: float, upper: float, expected: Fraction) -> None:
+    """Bounds may miss the truth only by what float8 loses on reading the probabilities."""
+    assert 0 <= lower <= upper <= 1, row
+    assert lower <= expected * (1 + INPUT_ROUNDING), f"got {row}, for {float(expected)!r}"
+    assert upper >= expected * (1 - INPUT_ROUNDING) or expected < SMALLEST_CHECKED, (
+        f"got {row}, for {float(expected)!r}"
+    )
 
 
 def check_every_route(connection: Connection, query: str, truth: Truth) -> None:
@@ -85,6 +96,17 @@ def check_every_route(connection: Connection, query: str, truth: Truth) -> None:
         for way in (typed, rewritten):
             check_probabilities(connection, variant, truth, way)
     check_lineage(connection, query, truth)
+
+
+def check_refusal(connection: Connection, query: str, pattern: str) -> None:
+    """For a contradiction or an impossible condition."""
+    with reproducible(f"{query};"):
+        try:
+            rows = connection.execute(query).fetchall()
+        except psycopg.errors.DataException as error:
+            assert re.search(pattern, error.diag.message_primary), error
+        else:
+            raise AssertionError(f"expected 22000, got {rows}")
 
 
 def route(connection: Connection, query: str) -> str:
@@ -107,7 +129,7 @@ def reproducible(script: str) -> Iterator[None]:
         raise
 
 
-def _paired(rows: list[tuple], truth: Truth) -> list[tuple[tuple, Answer]]:
+def paired(rows: list[tuple], truth: Truth) -> list[tuple[tuple, Answer]]:
     """Each returned row with the oracle's answer: every answer once, and nothing else."""
     left = list(truth.answers)
     pairs = []
@@ -123,3 +145,17 @@ def _paired(rows: list[tuple], truth: Truth) -> list[tuple[tuple, Answer]]:
 
 def _listed(answers: list[Answer]) -> list[tuple]:
     return [(*next(iter(answer.spellings)), float(answer.probability)) for answer in answers]
+
+
+def _worlds_by_label(truth: Truth) -> dict[str, frozenset[int]] | None:
+    if truth.tables - {variable.table for variable in truth.worlds[0].values}:
+        return None
+    labels = {"TRUE": frozenset(range(len(truth.worlds)))}
+    for factor in truth.priors:
+        for position, variable in enumerate(factor.variables):
+            if (variable if isinstance(variable, Row) else variable.row).label is None:
+                return None
+            for value in {True} if isinstance(variable, Row) else {values[position] for values in factor.weights}:
+                holds = frozenset(at for at, world in enumerate(truth.worlds) if world.values[variable] == value)
+                labels |= dict.fromkeys(variable.labels(value), holds)
+    return labels

@@ -1,24 +1,42 @@
 """Has PostgreSQL run a marker-free query in every possible world, and adds up the weights.
 
-A world is made in place, by deleting its absent rows under a savepoint, so views, partitions and collations are the
-real ones. PostgreSQL also decides which answers are equal. All worlds go in one round trip.
+A world is made in place, by deleting its absent rows and filling its unknown cells under a savepoint, so views,
+partitions and collations are the real ones. PostgreSQL also decides which answers are equal. All worlds go in one
+round trip. For `stored(x.c)`, the table must have a certain copy of the column, named c_stored.
 """
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 
 from psycopg import Connection, sql
 
-from tests.oracle.model import Database, Row
-from tests.oracle.worlds import World, possible_worlds
+from tests.oracle.model import Database, Observation, StoredQuery
+from tests.oracle.variables import Cell, Row, Variables
+from tests.oracle.worlds import Factor, World, contradictory_variables, possible_worlds
+
+# No triggers and no cascading deletes. The other two are too slow to start.
+SETTINGS = """
+    SET LOCAL session_replication_role = replica; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0
+"""
+# A query locks what it reads, through any view.
+TABLES_READ = """
+    SELECT name FROM unnest(%s::text[]) name WHERE name::regclass IN (
+        SELECT coalesce(pg_partition_root(relation), relation) FROM pg_locks WHERE pid = pg_backend_pid())
+"""
+STORED = re.compile(r"\bstored\(([\w.]+)\)")
+VIEW_WITH_STORED = re.compile(r"CREATE (VIEW [^;]*\bstored\([^;]*)")
 
 
 @dataclass(frozen=True)
 class Answer:
     spellings: frozenset[tuple]  # rows that are equal in SQL, such as 'A' and 'a' in citext
     worlds: frozenset[int]  # positions in Truth.worlds
-    probability: Fraction
+    given: frozenset[int]  # the worlds in which its condition holds
+    probability: Fraction | None  # None if there is no such world
 
 
 @dataclass(frozen=True)
@@ -26,29 +44,110 @@ class Truth:
     columns: list[tuple[str, int]]  # name and type
     worlds: list[World]
     answers: list[Answer]
-
-    @property
-    def rows(self) -> list[Row]:
-        return list(self.worlds[0].values)
+    priors: list[Factor]
+    tables: set[str]  # the uncertain ones that the query reads
 
 
-def evaluate(connection: Connection, database: Database, query: str) -> Truth:
-    """The answers of `query` on `database`, whose setup has been run. Changes nothing."""
-    worlds = possible_worlds(database.factors(connection))
-    with connection.transaction(force_rollback=True):
-        connection.execute("SET LOCAL session_replication_role = replica")  # no triggers, no cascading deletes
-        connection.execute("SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0")  # too slow to start
-        columns = [(c.name, c.type_code) for c in connection.execute(f"({query}\n)").description or []]
-        names = ", ".join(f"c{position}" for position in range(len(columns)))
-        aliases = f"({names})" if columns else ""
-        connection.execute(f"CREATE TEMP VIEW oracle_answer AS SELECT * FROM ({query}\n) q {aliases}")
-        seen = _worlds_by_spelling(connection, worlds)
-        classes = _equal_spellings(connection, list(seen), names) if columns else [(["()"], [()])]
-    answers = []
-    for texts, spellings in classes:
-        positions = frozenset().union(*(seen[text] for text in texts))
-        answers.append(Answer(frozenset(spellings), positions, sum(worlds[at].probability for at in positions)))
-    return Truth(columns, worlds, answers)
+class Oracle:
+    """The worlds of a database whose script has been run. Changes nothing.
+
+    The variables of contradictory components are in `contradictory`, and in `worlds` nothing ties them.
+    """
+
+    def __init__(self, connection: Connection, database: Database):
+        self._connection, self._database = connection, database
+        self.variables = Variables(connection, database)
+        priors = self.variables.priors
+        self._tables = {variable.table for factor in priors for variable in factor.variables}
+        self._tables |= {stored.name for stored in database.parts(StoredQuery)}
+        ties = [*self.variables.ties, *map(self._as_factor, database.parts(Observation))]
+        self.contradictory = contradictory_variables(priors + ties) if ties else set()
+        self.worlds = possible_worlds(priors + [tie for tie in ties if self.contradictory.isdisjoint(tie.variables)])
+
+    def evaluate(self, query: str, given: str | None = None) -> Truth:
+        """The answers of `query`. The condition `given` may use their columns, under the alias q."""
+        with self._sandbox():
+            columns, tables = self._look_at(query)
+            names = ", ".join(f"c{position}" for position in range(len(columns)))
+            aliases = f"({names})" if columns else ""
+            self._run(f"CREATE TEMP VIEW oracle_answer AS SELECT * FROM ({query}\n) q {aliases}")
+            seen = self._worlds_by_result("SELECT oracle_answer::text FROM oracle_answer", self.worlds, tables)
+            classes = self._equal_spellings(list(seen), names) if columns else [(["()"], [()])]
+            conditions = dict.fromkeys([texts[0] for texts, _ in classes], range(len(self.worlds)))
+            if given is not None:
+                own = ", ".join(sql.Identifier(name).as_string() for name, _ in columns)
+                condition = f"""
+                    SELECT oracle_text FROM unnest({sql.quote(list(conditions))}::text[]) oracle_text,
+                        LATERAL (SELECT (oracle_text::oracle_answer).*) q {f"({own})" if own else ""}
+                    WHERE {given}"""
+                _, tables = self._look_at(condition)
+                conditions = self._worlds_by_result(condition, self.worlds, tables)
+        answers = [
+            self._answer(spellings, frozenset().union(*(seen[text] for text in texts)), frozenset(conditions[texts[0]]))
+            for texts, spellings in classes
+        ]
+        return Truth(columns, self.worlds, answers, self.variables.priors, tables)
+
+    def _answer(self, spellings: list[tuple], positions: frozenset[int], given: frozenset[int]) -> Answer:
+        total = 1 if len(given) == len(self.worlds) else sum(self.worlds[at].probability for at in given)
+        probability = Fraction(sum(self.worlds[at].probability for at in positions & given)) / total if total else None
+        return Answer(frozenset(spellings), positions, given, probability)
+
+    def _as_factor(self, observation: Observation) -> Factor:
+        worlds, query = possible_worlds(self.variables.priors), f"SELECT true WHERE {observation.condition}"
+        with self._sandbox():
+            holds = self._worlds_by_result(query, worlds, self._look_at(query)[1])[True]
+        named = set(map(self.variables.find, observation.about or ()))
+        about = tuple(variable for variable in worlds[0].values if variable in named or observation.about is None)
+        return Factor(about, {tuple(worlds[at].values[variable] for variable in about): Fraction(1) for at in holds})
+
+    @contextmanager
+    def _sandbox(self) -> Iterator[None]:
+        with self._connection.transaction(force_rollback=True):
+            self._run(SETTINGS)
+            for view in VIEW_WITH_STORED.findall(self._database.setup):
+                self._run(f"CREATE OR REPLACE {view}")
+            for stored in self._database.parts(StoredQuery):  # a temporary view hides the table of its name
+                self._run(f"CREATE TEMP VIEW {stored.name} AS {stored.query}")
+            yield
+
+    def _run(self, statements: str):
+        return self._connection.execute(STORED.sub(r"\1_stored", statements))
+
+    def _look_at(self, query: str) -> tuple[list[tuple[str, int]], set[str]]:
+        """The query's columns, and the uncertain tables that this transaction has read."""
+        columns = [(column.name, column.type_code) for column in self._run(f"({query}\n)").description or []]
+        return columns, {table for (table,) in self._connection.execute(TABLES_READ, [list(self._tables)])}
+
+    def _worlds_by_result(self, query: str, worlds: list[World], tables: set[str]) -> dict[object, set[int]]:
+        """For each value of the query's one column, the worlds that give it."""
+        alike = defaultdict(list)
+        for position, world in enumerate(worlds):
+            alike[_enter(world, tables)].append(position)
+        steps = [f"PREPARE oracle_query AS {query}", "SAVEPOINT stored"]
+        for statements in alike:
+            steps += [*statements, "EXECUTE oracle_query", "ROLLBACK TO stored"]
+        try:
+            with self._connection.transaction():
+                cursor = self._run(";".join(steps))
+        finally:
+            self._run("DEALLOCATE ALL")
+        results = (result.fetchall() for result in cursor.results() if result.statusmessage.startswith("SELECT"))
+        seen = defaultdict(set)
+        for positions, rows in zip(alike.values(), results, strict=True):
+            for (value,) in rows:
+                seen[value].update(positions)
+        return seen
+
+    def _equal_spellings(self, texts: list[str], names: str) -> list[tuple[list[str], list[tuple]]]:
+        ranked = self._connection.execute(f"""
+            SELECT dense_rank() OVER (ORDER BY {names}), spelling, {names}
+            FROM unnest({sql.quote(texts)}::text[]) spelling, unnest(ARRAY[spelling::oracle_answer])""")
+        classes = defaultdict(lambda: ([], []))
+        for rank, text, *values in ranked:
+            classes[rank][0].append(text)
+            classes[rank][1].append(hashable(values))
+        return list(classes.values())
 
 
 def hashable(value):
@@ -59,38 +158,19 @@ def hashable(value):
     return "NaN" if value != value else value
 
 
-def _worlds_by_spelling(connection: Connection, worlds: list[World]) -> dict[str, set[int]]:
-    steps = ["PREPARE oracle_query AS SELECT oracle_answer::text FROM oracle_answer", "SAVEPOINT stored"]
-    for world in worlds:
-        steps += [*_enter(world), "EXECUTE oracle_query", "ROLLBACK TO stored"]
-    try:
-        with connection.transaction():
-            cursor = connection.execute(";".join(steps))
-    finally:
-        connection.execute("DEALLOCATE ALL")
-    results = (result.fetchall() for result in cursor.results() if result.statusmessage.startswith("SELECT"))
-    seen = defaultdict(set)
-    for position, rows in zip(range(len(worlds)), results, strict=True):
-        for (text,) in rows:
-            seen[text].add(position)
-    return seen
-
-
-def _enter(world: World) -> list[str]:
-    """The statements that turn the stored tables into this world."""
-    absent = defaultdict(list)
-    for row, exists in world.values.items():
-        if not exists:
-            absent[row.table].append(f"'{row.place}'")
-    return [f"DELETE FROM {table} WHERE (tableoid, ctid)::text IN ({', '.join(at)})" for table, at in absent.items()]
-
-
-def _equal_spellings(connection: Connection, texts: list[str], names: str) -> list[tuple[list[str], list[tuple]]]:
-    ranked = connection.execute(f"""
-        SELECT dense_rank() OVER (ORDER BY {names}), spelling, {names}
-        FROM unnest({sql.quote(texts)}::text[]) spelling, unnest(ARRAY[spelling::oracle_answer])""")
-    classes = defaultdict(lambda: ([], []))
-    for rank, text, *values in ranked:
-        classes[rank][0].append(text)
-        classes[rank][1].append(hashable(values))
-    return list(classes.values())
+def _enter(world: World, tables: set[str]) -> tuple[str, ...]:
+    """The statements that turn these stored tables into this world's. An update moves its row, so each gets one."""
+    absent, filled = defaultdict(list), defaultdict(list)
+    for variable, value in world.values.items():
+        if variable.table not in tables:
+            continue
+        if isinstance(variable, Row) and not value:
+            absent[variable.table].append(f"'{variable.place}'")
+        elif isinstance(variable, Cell) and not variable.known and world.values.get(variable.row, True):
+            column, text = variable.column.replace('"', '""'), value[0].replace("'", "''")
+            filled[variable.row].append(f"\"{column}\" = '{text}'")
+    place = "(tableoid, ctid)::text"
+    return (
+        *(f"DELETE FROM {table} WHERE {place} IN ({', '.join(places)})" for table, places in absent.items()),
+        *(f"UPDATE {row.table} SET {', '.join(cells)} WHERE {place} = '{row.place}'" for row, cells in filled.items()),
+    )

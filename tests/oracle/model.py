@@ -1,71 +1,119 @@
-"""What a test says is uncertain, and the factors over stored rows that this stands for.
+"""What a test says is uncertain, and the SQL that tells prdb so.
 
-The oracle takes the declarations from the test, never from prdb's catalogue.
+The oracle takes all this from the test, never from prdb's catalogue.
 """
 
-from collections import defaultdict
+import json
 from dataclasses import dataclass
-from fractions import Fraction
 
-from psycopg import Connection, sql
-
-from tests.oracle.worlds import Factor, at_most_one, coin
-
-LABEL_PARTS = """
-    SELECT c.relname,
-           (SELECT string_agg(quote_ident(a.attname), ', ' ORDER BY array_position(k.conkey, a.attnum))
-            FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
-            WHERE k.conrelid = c.oid AND k.contype = 'p')
-    FROM pg_class c WHERE c.oid = %s::regclass
-"""
-
-
-@dataclass(frozen=True)
-class Row:
-    """The variable "this stored row exists"."""
-
-    table: str
-    place: str  # (tableoid, ctid): a ctid alone repeats between partitions
-    label: str | None  # as lineage() names the row; None without a primary key
+from psycopg import sql
 
 
 @dataclass(frozen=True)
 class UncertainRows:
     table: str  # as written in SQL
-    prob: str = "p"
+    prob: str | None = "p"  # None: existence comes from factors alone
     exclusive_by: tuple[str, ...] | None = None  # () makes the whole table one group
 
     def declaration(self) -> str:
-        arguments = f"{sql.quote(self.table)}, prob => {sql.quote(self.prob)}"
+        arguments = sql.quote(self.table) + (f", prob => {sql.quote(self.prob)}" if self.prob else "")
         if self.exclusive_by is not None:
             arguments += f", exclusive_by => ARRAY[{', '.join(map(sql.quote, self.exclusive_by))}]::name[]"
         return f"SELECT prdb.uncertain_rows({arguments})"
 
-    def factors(self, connection: Connection) -> list[Factor]:
-        name, key = connection.execute(LABEL_PARTS, [self.table]).fetchone()
-        label = f"{sql.quote(name)} || ROW({key})::text" if key else "NULL"
-        group = ", ".join(sql.Identifier(column).as_string() for column in self.exclusive_by or ()) or "1"
-        stored = connection.execute(f"""
-            SELECT dense_rank() OVER (ORDER BY {group}), (tableoid, ctid)::text, {label},
-                   {sql.Identifier(self.prob).as_string()}::float8
-            FROM {self.table}""")
-        groups = defaultdict(dict)
-        for rank, place, row_label, chance in stored:
-            groups[rank][Row(self.table, place, row_label)] = Fraction(chance)
-        if self.exclusive_by is not None:
-            return [at_most_one(list(rows), list(rows.values())) for rows in groups.values()]
-        return [coin(row, chance) for rows in groups.values() for row, chance in rows.items()]
+
+@dataclass(frozen=True)
+class UncertainColumn:
+    table: str
+    column: str
+    domain: tuple[str, ...] | None = None
+
+    def declaration(self) -> str:
+        domain = f", domain => {sql.quote(list(self.domain))}" if self.domain else ""
+        return f"SELECT prdb.uncertain_column({sql.quote(self.table)}, {sql.quote(self.column)}{domain})"
+
+
+@dataclass(frozen=True)
+class Rv:
+    """A row's existence, or one of its cells."""
+
+    table: str
+    key: tuple[str, ...]  # SQL literals
+    column: str | None = None
+
+    def call(self) -> str:
+        key = self.key[0] if len(self.key) == 1 else f"ROW({', '.join(self.key)})"
+        column = f", {sql.quote(self.column)}" if self.column else ""
+        return f"prdb.rv({sql.quote(self.table)}, {key}{column})"
+
+
+@dataclass(frozen=True)
+class Tie:
+    """A factor of add_factor. Each entry is the texts of its values, then that of its weight."""
+
+    variables: tuple[Rv, ...]
+    entries: tuple[tuple[str, ...], ...]
+    as_json: bool = False
+
+    def declaration(self) -> str:
+        if self.as_json:
+            function = json.dumps([[*values, float(weight)] for *values, weight in self.entries])
+        else:
+            function = "; ".join(" ".join(map(_word, entry)) for entry in self.entries)
+        return f"SELECT prdb.add_factor(ARRAY[{', '.join(rv.call() for rv in self.variables)}], {sql.quote(function)})"
+
+
+@dataclass(frozen=True)
+class Observation:
+    name: str
+    condition: str
+    about: tuple[Rv, ...] | None = None  # exactly the variables that it reads, where the test knows them
+
+    def declaration(self) -> str:
+        return f"SELECT prdb.observe({sql.quote(self.name)}, {sql.quote(f'SELECT {self.condition}')})"
+
+
+@dataclass(frozen=True)
+class StoredQuery:
+    """A table of prdb.store. To the oracle it is a view."""
+
+    name: str
+    query: str
+
+    def declaration(self) -> str:
+        return f"SELECT prdb.store({sql.quote(self.name)}, {sql.quote(self.query)})"
 
 
 @dataclass(frozen=True)
 class Database:
-    """Plain SQL that makes tables, rows and views, and what is uncertain in them."""
+    """Plain SQL that makes tables, rows and views, and what is uncertain in them, in the order of declaring."""
 
     setup: str
-    uncertain: tuple[UncertainRows, ...]
+    uncertain: tuple[UncertainRows | UncertainColumn | Tie | Observation | StoredQuery, ...]
 
     def script(self) -> str:
         return "\n".join([self.setup.strip(), *(f"{part.declaration()};" for part in self.uncertain)])
 
-    def factors(self, connection: Connection) -> list[Factor]:
-        return [factor for part in self.uncertain for factor in part.factors(connection)]
+    def parts(self, kind: type) -> list:
+        return [part for part in self.uncertain if isinstance(part, kind)]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A query that reads exactly these variables, as far as they are any."""
+
+    query: str
+    reads: tuple[Rv, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    database: Database
+    queries: tuple[str, ...]  # several, since a database costs more to make than a query to check
+    listings: tuple[str, ...] = ()  # queries whose answers in a world tell, between them, which world it is
+    probes: tuple[Probe, ...] = ()
+    seed: int = 0
+
+
+def _word(text: str) -> str:
+    return text if text and not set(text) & set(" ;'\"") else "'" + text.replace("'", "''") + "'"

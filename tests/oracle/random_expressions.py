@@ -41,7 +41,8 @@ class Expressions:
         return self.choose.one_of(fitting) if fitting else literal(self.choose, kind)
 
     def scalar_kind(self) -> Kind:
-        return self.choose.weighted({Kind.NUMBER: 3, Kind.TEXT: 1})
+        has_mood = any(column.kind is Kind.MOOD for column in self.own)
+        return self.choose.weighted({Kind.NUMBER: 3, Kind.TEXT: 1, Kind.MOOD: 2 * has_mood})
 
     def value(self, kind: Kind) -> str:
         if kind is Kind.BOOLEAN:
@@ -50,6 +51,8 @@ class Expressions:
         match self.choose.weighted({"column": 20, "operator": 2, "coalesce": 2, "nullif": 1, "case": 2, "scalar": 1}):
             case "operator" if kind is Kind.NUMBER:
                 return self.choose.one_of([f"(3 - {first})", f"({first} * {self.column(kind)})", f"({first} % 2)"])
+            case "operator" if kind is Kind.MOOD:
+                return f"GREATEST({first}, {self.operand(kind, first)})"
             case "operator":
                 return self.choose.one_of([f"lower({first})", f"({first} || {self.column(kind)})"])
             case "coalesce":

@@ -6,10 +6,12 @@ from itertools import count
 from hypothesis import strategies as st
 
 from tests.oracle.choices import Choices
-from tests.oracle.model import Database
+from tests.oracle.marker_text import without_marker
+from tests.oracle.model import Example
 from tests.oracle.random_expressions import Column, Expressions, Subqueries
 from tests.oracle.random_tables import Kind, Table, database_of, literal, random_tables
 
+QUERIES_PER_DATABASE = 5
 JOINS = {"JOIN": 5, "LEFT JOIN": 5, "RIGHT JOIN": 2, "FULL JOIN": 3, "CROSS JOIN": 1}
 LINKS = {"=": 14, "<=": 2, "<>": 1, ">": 1, "IS NOT DISTINCT FROM": 1}
 SET_OPERATIONS = ["UNION", "UNION ALL", "INTERSECT", "EXCEPT", "EXCEPT"]
@@ -25,42 +27,83 @@ class Source:
 
 
 @st.composite
-def any_queries(draw) -> tuple[Database, str]:
+def any_queries(draw) -> Example:
     choose = Choices(draw)
     tables = random_tables(choose, choose.weighted({2: 3, 3: 4, 1: 1, 4: 1}))
     queries = Queries(choose, tables)
     views = [f"CREATE VIEW {queries.define('v')}"] if choose.maybe(15) else []
-    return database_of(choose, tables, views), queries.marker_query()
+    return Example(
+        database_of(choose, tables, views), tuple(queries.marker_query() for _ in range(QUERIES_PER_DATABASE))
+    )
 
 
 class Queries:
+    most_scans = 6
+
     def __init__(self, choose: Choices, tables: list[Table]):
         self.choose = choose
         self.tables = tables
         self.relations = [(table.name, list(table.columns)) for table in tables]
         self.relations += [(table.name, list(table.columns)) for table in tables if table.uncertain]
+        self.certain_tables = [table.name for table in tables if not table.uncertain]
         self.serial = count(1)
         self.scans_left = choose.between(2, 6)
 
     def marker_query(self) -> str:
-        ctes = [self.define("w") for _ in range(self.choose.weighted({0: 15, 1: 4, 2: 1}))]
-        prefix = f"WITH {', '.join(ctes)} " if ctes else ""
+        return self._with_ctes()[0]
+
+    def conditional_query(self) -> str:
+        """A query with `given`, whose condition may use the answer's columns."""
+        query, names = self._with_ctes()
+        if not names or self.choose.maybe(50):
+            return query.replace("prob()", f"prob(given => {self.condition([])})")
+        columns = [Column(f"q.{name}", name) for name in names]
+        marker = f"prob(given => {self.condition(columns)})"
+        return f"SELECT {', '.join(f'q.{name}' for name in names)}, {marker} FROM ({without_marker(query)}) q"
+
+    def condition(self, columns: list[Column]) -> str:
+        """A condition that reads some table."""
+        self.scans_left = self.choose.between(1, 2)
+        terms = self.expressions(columns, [])
+        first = terms.subquery_condition()
+        return f"({first} OR {terms.condition(1)})" if self.choose.maybe(40) else first
+
+    def _with_ctes(self) -> tuple[str, list[str]]:
+        relations, self.scans_left = list(self.relations), self.choose.between(2, self.most_scans)
+        prefix = self.with_clause()
         self.scans_left = max(self.scans_left, 2)
+        block, names = self.marker_block()
+        self.relations = relations
+        return prefix + block, names
+
+    def with_clause(self) -> str:
+        ctes = [self.define("w") for _ in range(self.choose.weighted({0: 15, 1: 4, 2: 1}))]
+        return f"WITH {', '.join(ctes)} " if ctes else ""
+
+    def marker_block(self) -> tuple[str, list[str]]:
+        """The block, and the names of its answer columns."""
         if self.choose.maybe(6):
-            return f"{prefix}SELECT prob() WHERE {self.expressions([], []).condition()}"
+            return f"SELECT prob() WHERE {self.expressions([], []).condition()}", []
         names = self.names(self.kinds(self.choose.weighted({1: 5, 0: 2, 2: 4, 3: 1})))
-        return prefix + self.block(names, [], marker=True)
+        return self.block(names, [], marker=True), names
 
     def define(self, stem: str) -> str:
-        """A view or CTE. Later FROM clauses favour it, so it is often used twice."""
-        name, names = f"{stem}{next(self.serial)}", self.names(self.kinds(2))
-        body = self.query(names, [])
-        self.relations += [(name, names)] * len(self.relations)
+        """A view or CTE."""
+        name, body = self.relation(stem)
         hint = self.choose.one_of(["", "", "MATERIALIZED ", "NOT MATERIALIZED "]) if stem == "w" else ""
         return f"{name} AS {hint}({body})"
 
+    def relation(self, stem: str) -> tuple[str, str]:
+        """A name and its query. Later FROM clauses favour it, so it is often used twice."""
+        name, names = f"{stem}{next(self.serial)}", self.names(self.kinds(2))
+        body = self.query(names, [])
+        self.relations += [(name, names)] * len(self.relations)
+        return name, body
+
     def kinds(self, width: int) -> list[Kind]:
-        return [self.choose.weighted({Kind.NUMBER: 9, Kind.TEXT: 3, Kind.BOOLEAN: 2}) for _ in range(width)]
+        has_mood = any("n" in table.columns for table in self.tables)
+        weights = {Kind.NUMBER: 9, Kind.TEXT: 3, Kind.BOOLEAN: 2, Kind.MOOD: 3 * has_mood}
+        return [self.choose.weighted(weights) for _ in range(width)]
 
     @staticmethod
     def names(kinds: list[Kind]) -> list[str]:
@@ -102,10 +145,10 @@ class Queries:
             if self.choose.maybe(50):
                 rest += f" HAVING {self.expressions(grouped, outer).condition()}"
         else:
-            values = [
-                name if source.names.count(name) == 1 and self.choose.maybe(25) else terms.value(Kind.of(name))
-                for name in names
-            ]
+            # prdb refuses a bare name that a USING alias further out has too.
+            taken = [column.name for column in outer if column.reference.startswith("merged")]
+            bare = [name for name in names if source.names.count(name) == 1 and name not in taken]
+            values = [name if name in bare and self.choose.maybe(25) else terms.value(Kind.of(name)) for name in names]
         items = [f"{value} AS {name}" for value, name in zip(values, names, strict=True)] + ["prob()"] * marker
         distinct = "DISTINCT " if names and self.choose.maybe(15) else ""
         return f"SELECT {distinct}{', '.join(items)} {rest}"
@@ -153,7 +196,7 @@ class Queries:
         alias = f"x{next(self.serial)}"
         derived = self.scans_left > 0
         shape = self.choose.weighted({"relation": 22, "subquery": 8 * derived, "values": 1, "aggregate": 2})
-        hidden = []
+        hidden, cells = [], []
         if shape == "subquery":
             lateral = bool(beside) and self.choose.maybe(55)
             names = self.names([Kind.NUMBER, *self.kinds(self.choose.between(0, 2))])
@@ -176,13 +219,17 @@ class Queries:
         else:
             self.scans_left -= 1
             relation, names = self.choose.one_of(self.relations)
-            hidden = [table.uncertain.prob for table in self.tables if table.name == relation and table.uncertain]
+            cells = [cell.column for table in self.tables if table.name == relation for cell in table.cells]
+            # Stands for the columns that NATURAL would see and we do not: probabilities, copies, a stored table's key.
+            hidden = [] if relation[0] in "vw" or relation in self.certain_tables else [f"p_{relation}"]
+            hidden += [f"p_{column}" for column in cells]
             text = f"{relation} {alias}"
-        return Source(text, [Column(f"{alias}.{name}", name) for name in names], names + hidden)
+        columns = [Column(f"{alias}.{name}", name) for name in names]
+        columns += [Column(f"stored({alias}.{name})", name) for name in cells if self.choose.maybe(30)]
+        return Source(text, columns, names + hidden)
 
     def certain_table(self) -> str | None:
-        certain = [table.name for table in self.tables if not table.uncertain]
-        return self.choose.one_of(certain) if certain else None
+        return self.choose.one_of(self.certain_tables) if self.certain_tables else None
 
     def certain_number(self, outer: list[Column]) -> str | None:
         table, alias = self.certain_table(), f"x{next(self.serial)}"

@@ -7,7 +7,8 @@ which only a key, a certain table or an answer column can make safe: the place w
 from hypothesis import strategies as st
 
 from tests.oracle.choices import Choices
-from tests.oracle.model import Database
+from tests.oracle.model import Example
+from tests.oracle.random_queries import QUERIES_PER_DATABASE
 from tests.oracle.random_tables import Kind, Table, database_of, literal, random_tables
 
 HIERARCHY = {"a": 5, "ab": 4, "ac": 2, "": 1}
@@ -15,16 +16,18 @@ CHAIN = ["a", "ab", "b", "bc", "c"]
 
 
 @st.composite
-def mostly_safe_queries(draw) -> tuple[Database, str]:
+def mostly_safe_queries(draw) -> Example:
     choose = Choices(draw)
     tables = random_tables(choose, choose.weighted({2: 4, 3: 6, 4: 3, 1: 1}))
+    return Example(database_of(choose, tables, []), tuple(_query(choose, tables) for _ in range(QUERIES_PER_DATABASE)))
+
+
+def _query(choose: Choices, tables: list[Table]) -> str:
     head = choose.weighted({"": 5, "a": 4, "b": 2, "c": 2, "ab": 1, "ac": 1})
     shuffled = choose.some_of(tables, len(tables))
     if len(tables) > 1 and choose.maybe(30):
-        query = f"SELECT {', '.join([*head, 'prob()'])} FROM ({_set_operation(choose, shuffled, head or 'a')}) q"
-    else:
-        query = _conjunctive(choose, shuffled, head, ["prob()"])
-    return database_of(choose, tables, []), query
+        return f"SELECT {', '.join([*head, 'prob()'])} FROM ({_set_operation(choose, shuffled, head or 'a')}) q"
+    return _conjunctive(choose, shuffled, head, ["prob()"])
 
 
 def _set_operation(choose: Choices, tables: list[Table], head: str) -> str:

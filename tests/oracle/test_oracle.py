@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from tests.oracle import compare
-from tests.oracle.evaluate import evaluate
+from tests.oracle.evaluate import Oracle
 from tests.oracle.formula import worlds_where_true
 from tests.oracle.model import Database, UncertainRows
 from tests.oracle.worlds import Factor, at_most_one, coin, possible_worlds
@@ -48,18 +48,18 @@ def test_answers(plain):
         "SELECT id FROM r EXCEPT SELECT id FROM v": {},
     }
     for query, answers in expected.items():
-        truth = evaluate(plain, DATABASE, query)
+        truth = Oracle(plain, DATABASE).evaluate(query)
         assert {row: str(answer.probability) for answer in truth.answers for row in answer.spellings} == answers, query
     assert plain.execute("SELECT count(*) FROM r").fetchone() == (3,)
 
 
 def test_postgresql_decides_which_answers_are_equal(plain):
-    (answer,) = evaluate(plain, DATABASE, "SELECT (ARRAY['a', 'a '])[id]::bpchar FROM r").answers
+    (answer,) = Oracle(plain, DATABASE).evaluate("SELECT (ARRAY['a', 'a '])[id]::bpchar FROM r").answers
     assert (answer.spellings, answer.probability) == ({("a",), ("a ",)}, Fraction(5, 8))
 
 
 def test_rows_are_labelled_by_their_key(plain):
-    assert {row.label for row in evaluate(plain, DATABASE, "SELECT").rows} == {"r(1)", "r(2)", "r(3)", None}
+    assert {row.label for row in Oracle(plain, DATABASE).worlds[0].values} == {"r(1)", "r(2)", "r(3)", None}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_rows_are_labelled_by_their_key(plain):
     ],
 )
 def test_a_wrong_result_is_noticed(plain, result):
-    truth = evaluate(plain, DATABASE, "SELECT id FROM r")
+    truth = Oracle(plain, DATABASE).evaluate("SELECT id FROM r")
     template = "SELECT id, p::float8 AS prob FROM ({}) q (id, p)"
     compare.check_probabilities(plain, template.format("VALUES (2, 0.25), (1, 0.5)"), truth)
     with pytest.raises(AssertionError):

@@ -1,5 +1,6 @@
 """Possible worlds as the normalised product of factors, in exact arithmetic. Knows nothing of SQL."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -36,17 +37,40 @@ def coin(variable: Hashable, chance: Fraction) -> Factor:
 
 
 def possible_worlds(factors: Iterable[Factor]) -> list[World]:
-    """Every assignment of positive weight: the natural join of the factors."""
-    weighted: list[tuple[dict, Fraction]] = [({}, Fraction(1))]
-    for factor in factors:
-        options = [(dict(zip(factor.variables, values, strict=True)), w) for values, w in factor.weights.items() if w]
-        weighted = [
-            (assigned | option, weight * option_weight)
-            for assigned, weight in weighted
-            for option, option_weight in options
-            if all(assigned.get(variable, value) == value for variable, value in option.items())
-        ]
+    """Every assignment of positive weight."""
+    weighted = _join(factors)
     total = sum(weight for _, weight in weighted)
     if not total:
         raise ValueError("the factors contradict each other")
     return [World(assigned, weight / total) for assigned, weight in weighted]
+
+
+def contradictory_variables(factors: Sequence[Factor]) -> set[Hashable]:
+    """The variables of each connected component that has no possible world."""
+    components: list[tuple[set, list[Factor]]] = []
+    for factor in factors:
+        met = [component for component in components if not component[0].isdisjoint(factor.variables)]
+        components = [component for component in components if component[0].isdisjoint(factor.variables)]
+        variables = set(factor.variables).union(*(variables for variables, _ in met))
+        components.append((variables, [*(member for _, members in met for member in members), factor]))
+    return {variable for variables, members in components if not _join(members) for variable in variables}
+
+
+def _join(factors: Iterable[Factor]) -> list[tuple[dict, Fraction]]:
+    """The natural join of the factors, with the products of their weights."""
+    weighted: list[tuple[dict, Fraction]] = [({}, Fraction(1))]
+    assigned: set[Hashable] = set()
+    for factor in factors:
+        shared = [variable for variable in factor.variables if variable in assigned]
+        options = defaultdict(list)
+        for values, weight in factor.weights.items():
+            option = dict(zip(factor.variables, values, strict=True))
+            if weight:
+                options[tuple(option[variable] for variable in shared)].append((option, weight))
+        weighted = [
+            (values | option, weight * option_weight)  # a variable keeps the object that first stood for it
+            for values, weight in weighted
+            for option, option_weight in options[tuple(values[variable] for variable in shared)]
+        ]
+        assigned.update(factor.variables)
+    return weighted

@@ -2,11 +2,17 @@
 
     -- uncertain: r                      in the setup; the probability column is p
     -- uncertain: x exclusive by g, h
+    -- uncertain: g by factors
+    -- cells: t.color in red, blue       the domain is optional
+    -- factor: g(1) t('t1').color = f red 0.2; t blue 1
+    -- observe: name = EXISTS (SELECT FROM r)
+    -- store: name = SELECT a FROM r
 
     -- # A title
     SELECT a, prob() FROM r;
     -- row: 1 | 0.5                      a literal row, as psql prints it; `-- rows: none` for an empty result
     -- check: no oracle, in order, safe  only the literal rows; in this order; on the safe route
+    -- check: bounds, worlds             the oracle also checks prob_bounds(); most_likely() and sampled()
     -- error: 0A000 random               SQLSTATEs, and a pattern for the message and its detail
     -- error: as PostgreSQL              the error that the query gives without its marker
     -- hint: subquery                    a pattern for the hint
@@ -15,14 +21,16 @@ The oracle checks each case that has neither `error` nor `no oracle`.
 """
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.oracle.model import Database, UncertainRows
+from tests.oracle.model import Database, Observation, Rv, StoredQuery, Tie, UncertainColumn, UncertainRows
 
 FOLDER = Path(__file__).parent / "cases"
-DIRECTIVE = re.compile(r"^-- (uncertain|rows?|check|error|hint): (.*)\n?", re.MULTILINE)
-CHECKS = {"no oracle", "in order", "safe"}
+DIRECTIVE = re.compile(r"^-- (uncertain|cells|factor|observe|store|rows?|check|error|hint): (.*)\n?", re.MULTILINE)
+RV = re.compile(r"(\w+)\((.*?)\)(?:\.(\w+))?")
+CHECKS = {"no oracle", "in order", "safe", "bounds", "worlds"}
 
 
 @dataclass(frozen=True)
@@ -42,11 +50,24 @@ def all_cases() -> list[Case]:
 
 def _read(path: Path) -> list[Case]:
     setup, *sections = re.split(r"^-- # ", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
-    database = Database(DIRECTIVE.sub("", setup), tuple(_uncertain(text) for _, text in DIRECTIVE.findall(setup)))
+    database = Database(DIRECTIVE.sub("", setup), tuple(_part(*found) for found in DIRECTIVE.findall(setup)))
     return [_case(path.stem, database, section) for section in sections]
 
 
-def _uncertain(text: str) -> UncertainRows:
+def _part(directive: str, text: str):
+    left, _, right = text.partition(" = ")
+    if directive == "observe":
+        return Observation(left, right)
+    if directive == "store":
+        return StoredQuery(left, right)
+    if directive == "factor":
+        variables = [Rv(table, tuple(key.split(", ")), column or None) for table, key, column in RV.findall(left)]
+        return Tie(tuple(variables), tuple(tuple(shlex.split(entry)) for entry in right.split("; ")))
+    if directive == "cells":
+        column, _, domain = text.partition(" in ")
+        return UncertainColumn(*column.split("."), tuple(domain.split(", ")) if domain else None)
+    if text.endswith(" by factors"):
+        return UncertainRows(text.removesuffix(" by factors"), prob=None)
     table, _, group = text.partition(" exclusive by ")
     return UncertainRows(table, exclusive_by=tuple(group.split(", ")) if group else None)
 

@@ -4,10 +4,12 @@ from functools import cache
 import psycopg
 import pytest
 
+from tests.oracle.model import Database
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="session")
 def loaded(new_database):
-    """Connects to a database made from an oracle `Database`. Tests of one module share it, so they must only read."""
+    """Connects to a database made from an oracle `Database`. Tests share it, so they must only read."""
     with ExitStack() as cleanup:
 
         @cache
@@ -23,3 +25,11 @@ def loaded(new_database):
             return connection
 
         yield loaded
+
+
+@pytest.fixture
+def scratch(loaded):
+    """A connection whose backend has its imports and kernels loaded already. What the test does is rolled back."""
+    connection = loaded(Database("SELECT", ()))
+    with connection.transaction(force_rollback=True):
+        yield connection

@@ -2,15 +2,21 @@
 
 import re
 from fractions import Fraction
+from functools import cache
 
 import psycopg
 import pytest
 
 from tests.oracle import compare
+from tests.oracle.compare_worlds import check_frequencies, check_one_world, heaviest_worlds
+from tests.oracle.evaluate import Oracle
+from tests.oracle.marker_text import with_marker, without_marker
 from tests.queries.case_files import all_cases
 
 CASES = all_cases()
 WAYS = [compare.typed, compare.rewritten]
+
+oracle_of = cache(Oracle)
 
 
 def cases(wanted):
@@ -46,12 +52,19 @@ def error_of(connection, way, query):
 @cases(lambda case: not case.error and "no oracle" not in case.checks)
 def test_against_the_oracle(loaded, case):
     connection = loaded(case.database)
-    compare.check_every_route(connection, case.query, compare.truth_of(connection, case.database, case.query))
+    truth = compare.truth_of(oracle_of(connection, case.database), case.query)
+    compare.check_every_route(connection, case.query, truth)
+    if "bounds" in case.checks:
+        compare.check_bounds(connection, case.query, truth)
+    if "worlds" in case.checks:
+        eligible = truth.answers[0].given
+        check_one_world(connection, {case.query: truth}, "most_likely()", heaviest_worlds(truth.worlds, eligible))
+        check_frequencies(connection, case.query, truth, range(30))
 
 
 @cases(lambda case: case.rows is not None)
 def test_literal_rows(loaded, case):
-    for query in (case.query, compare.with_marker(case.query, compare.GROUND)):
+    for query in (case.query, with_marker(case.query, compare.GROUND)):
         for way in WAYS:
             with compare.reproducible(f"-- {way.__name__}\n{query};"):
                 rows = printed(way(loaded(case.database), query, []))
@@ -75,7 +88,7 @@ def test_errors(loaded, case, way):
     error = error_of(connection, way, case.query)
     message = f"{error.message_primary}\n{error.message_detail or ''}"
     if case.error == "as PostgreSQL":
-        plain = error_of(connection, compare.typed, compare.MARKER.sub("", case.query))
+        plain = error_of(connection, compare.typed, without_marker(case.query))
         assert (error.sqlstate, error.message_primary) == (plain.sqlstate, plain.message_primary)
     else:
         states, _, pattern = case.error.partition(" ")

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.oracle import compare
+from tests.oracle.evaluate import Oracle
+from tests.oracle.marker_text import with_marker
 from tests.oracle.model import Database, UncertainRows
 
 EXPRESSIONS = (Path(__file__).parent / "expressions.txt").read_text(encoding="utf-8").splitlines()
@@ -27,7 +29,6 @@ DATABASE = Database(
 def test_expression(loaded, expression):
     connection = loaded(DATABASE)
     query = f"SELECT id, {expression}, prob() FROM e WHERE ({expression}) IS NOT NULL OR id = 3"
-    truth = compare.truth_of(connection, DATABASE, query)
+    truth = compare.truth_of(Oracle(connection, DATABASE), query)
     compare.check_probabilities(connection, query, truth, compare.typed)
-    compare.check_probabilities(connection, query, truth, compare.rewritten)
-    compare.check_probabilities(connection, compare.with_marker(query, compare.GROUND), truth, compare.rewritten)
+    compare.check_probabilities(connection, with_marker(query, compare.GROUND), truth, compare.rewritten)

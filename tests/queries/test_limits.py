@@ -6,8 +6,8 @@ from pytest import approx
 
 
 @pytest.fixture(autouse=True)
-def table(db):
-    db.execute("""
+def table(scratch):
+    scratch.execute("""
         CREATE TABLE r (id int PRIMARY KEY, b int, p float8);
         INSERT INTO r VALUES (1, 1, 0.5);
         SELECT uncertain_rows('r', prob => 'p')""")
@@ -39,21 +39,21 @@ TOO_LARGE = {
 
 
 @pytest.mark.parametrize("name", LARGE)
-def test_a_large_query_is_answered(db, name):
-    (sql,) = db.execute("SELECT rewrite(%s)", [LARGE[name]]).fetchone()
-    assert db.execute(sql).fetchall() == [(approx(0.5),)]
+def test_a_large_query_is_answered(scratch, name):
+    (sql,) = scratch.execute("SELECT rewrite(%s)", [LARGE[name]]).fetchone()
+    assert scratch.execute(sql).fetchall() == [(approx(0.5),)]
 
 
 @pytest.mark.parametrize("name", TOO_LARGE)
-def test_a_query_past_a_limit_is_refused(db, name):
-    with pytest.raises(psycopg.errors.ProgramLimitExceeded) as raised:
-        db.execute("SELECT rewrite(%s)", [TOO_LARGE[name]])
+def test_a_query_past_a_limit_is_refused(scratch, name):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded) as raised, scratch.transaction():
+        scratch.execute("SELECT rewrite(%s)", [TOO_LARGE[name]])
     assert raised.value.diag.message_hint
-    assert db.execute("SELECT prob() FROM r").fetchall() == [(approx(0.5),)]
+    assert scratch.execute("SELECT prob() FROM r").fetchall() == [(approx(0.5),)]
 
 
-def test_compiling_a_huge_query_can_be_cancelled(db):
-    db.execute("SET statement_timeout = 300")
-    with pytest.raises(psycopg.errors.QueryCanceled) as raised:
-        db.execute("SELECT rewrite(%s)", [f"SELECT prob() FROM r WHERE b IN ({','.join(['1'] * 20_000)})"])
+def test_compiling_a_huge_query_can_be_cancelled(scratch):
+    scratch.execute("SET statement_timeout = 300")
+    with pytest.raises(psycopg.errors.QueryCanceled) as raised, scratch.transaction():
+        scratch.execute("SELECT rewrite(%s)", [f"SELECT prob() FROM r WHERE b IN ({','.join(['1'] * 20_000)})"])
     assert "Traceback" not in raised.value.diag.context

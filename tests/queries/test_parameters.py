@@ -12,16 +12,17 @@ pytestmark = pytest.mark.parametrize("marker", ["prob()", GROUND])
 
 
 @pytest.fixture(autouse=True)
-def tables(db):
-    db.execute("""
+def tables(scratch):
+    scratch.execute("""
         CREATE TABLE r (id int PRIMARY KEY, a int, c text, p float8);
         INSERT INTO r VALUES (1, 1, 'it''s', 0.5), (2, 1, '$1', 0.2), (3, 2, NULL, 0.4);
         CREATE TABLE big (n bigint PRIMARY KEY, p float8);
         INSERT INTO big VALUES (9007199254740992, 0.5), (9007199254740993, 0.2);
-        SELECT uncertain_rows('r', prob => 'p'), uncertain_rows('big', prob => 'p')""")
+        SELECT uncertain_rows('r', prob => 'p'), uncertain_rows('big', prob => 'p');
+        DEALLOCATE ALL""")
 
 
-def test_parameters_wherever_a_value_may_stand(db, marker):
+def test_parameters_wherever_a_value_may_stand(scratch, marker):
     cases = [
         ("SELECT {} FROM r WHERE a = $1", [1], [(0.6,)]),
         ("SELECT {} FROM r WHERE a = $1", [None], [(0,)]),
@@ -42,29 +43,29 @@ def test_parameters_wherever_a_value_may_stand(db, marker):
         ("SELECT {} FROM big WHERE n = $1", [9007199254740992], [(0.5,)]),
         ("SELECT {} FROM big WHERE n = $1", [9007199254740992.0], [(0.6,)]),  # one float8 equals both keys
     ]
-    cursor = psycopg.RawCursor(db)
+    cursor = psycopg.RawCursor(scratch)
     for query, values, expected in cases:
         rows = cursor.execute(query.format(marker), values).fetchall()
         assert rows == [(*answer, approx(chance, rel=1e-9, abs=0)) for *answer, chance in expected], (query, values)
 
 
 @pytest.mark.parametrize("plans", ["force_custom_plan", "force_generic_plan"])
-def test_a_prepared_statement_follows_its_values_and_the_rows(db, marker, plans):
-    db.execute(f"SET plan_cache_mode = {plans}")
-    db.execute(f"PREPARE chance (text, int) AS SELECT {marker} FROM r WHERE a = $2")
-    assert [db.execute(f"EXECUTE chance('unused', {a})").fetchone()[0] for a in (1, 2, 3)] == approx([0.6, 0.4, 0])
-    db.execute("INSERT INTO r VALUES (4, 2, NULL, 0.5)")
-    assert db.execute("EXECUTE chance(NULL, 2)").fetchone()[0] == approx(0.7)
+def test_a_prepared_statement_follows_its_values_and_the_rows(scratch, marker, plans):
+    scratch.execute(f"SET plan_cache_mode = {plans}")
+    scratch.execute(f"PREPARE chance (text, int) AS SELECT {marker} FROM r WHERE a = $2")
+    assert [scratch.execute(f"EXECUTE chance('unused', {a})").fetchone()[0] for a in (1, 2, 3)] == approx([0.6, 0.4, 0])
+    scratch.execute("INSERT INTO r VALUES (4, 2, NULL, 0.5)")
+    assert scratch.execute("EXECUTE chance(NULL, 2)").fetchone()[0] == approx(0.7)
 
 
-def test_a_parameter_type_is_inferred(db, marker):
-    db.execute(f"PREPARE likely AS SELECT a FROM r WHERE id < $1 AND {marker} > $2")
-    assert db.execute("EXECUTE likely(9, 0.5)").fetchall() == [(1,)]
+def test_a_parameter_type_is_inferred(scratch, marker):
+    scratch.execute(f"PREPARE likely AS SELECT a FROM r WHERE id < $1 AND {marker} > $2")
+    assert scratch.execute("EXECUTE likely(9, 0.5)").fetchall() == [(1,)]
 
 
-def test_variables_of_a_function(db, marker):
-    db.execute(f"""
+def test_variables_of_a_function(scratch, marker):
+    scratch.execute(f"""
         CREATE FUNCTION chance(wanted int) RETURNS float8 LANGUAGE plpgsql AS $$
         DECLARE skipped int := 2;
         BEGIN RETURN (SELECT {marker} FROM r WHERE a = wanted AND id <> skipped); END $$""")
-    assert db.execute("SELECT chance(1), chance(2), chance(3)").fetchone() == approx((0.5, 0.4, 0))
+    assert scratch.execute("SELECT chance(1), chance(2), chance(3)").fetchone() == approx((0.5, 0.4, 0))

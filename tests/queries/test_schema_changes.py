@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from tests.oracle import compare
+from tests.oracle.evaluate import Oracle
 from tests.oracle.model import Database, UncertainRows
 
 DATABASE = Database(
@@ -26,7 +27,7 @@ def tables(db):
 
 
 def check(db, query):
-    compare.check_every_route(db, query, compare.truth_of(db, DATABASE, query))
+    compare.check_every_route(db, query, compare.truth_of(Oracle(db, DATABASE), query))
 
 
 @pytest.mark.parametrize(
