@@ -58,3 +58,16 @@ def test_a_recursion_follows_edges_both_ways_in_two_branches(db, union):
 def test_a_recursion_that_is_not_linear_is_refused(db, step):
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="from one of its own"):
         db.execute(through_inner_cte(step))
+
+
+def test_a_column_generated_from_an_uncertain_one_is_not_taken_for_certain(db):
+    db.execute("""
+        CREATE TABLE box (id int, side int, area int GENERATED ALWAYS AS (side * side) STORED,
+                          next_id int GENERATED ALWAYS AS (id + 1) STORED);
+        INSERT INTO box VALUES (1, NULL);
+        SELECT uncertain_column('box', 'side', domain => '{2,3}')""")
+    for query in ("SELECT prob() FROM box WHERE area = 4", "SELECT box, prob() FROM box"):
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match='generated column "area"'):
+            db.execute(query)
+    allowed = "SELECT next_id, stored(area), prob() FROM box WHERE side * side = 4"
+    assert db.execute(allowed).fetchall() == [(2, None, 0.5)]

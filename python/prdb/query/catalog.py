@@ -31,6 +31,8 @@ class Attribute:
     declared_type: str
     not_null: bool
     readable: bool
+    # For a generated column, the columns that it is computed from.
+    generated_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Tracer:
                 definition = self.definition(node)
                 if source.relation:
                     self.tables[source.relation.root] = None
+                    self._check_generated_columns(source, source.relation)
                 if definition is not None and id(definition) not in self._checked:
                     self._checked.add(id(definition))
                     self.check(definition)
@@ -86,6 +87,16 @@ class Tracer:
                 )
             if source and source.relation and source.relation.view_definition and self.is_uncertain(node):
                 self.check_rights(source.relation, self.definition(node))
+
+    def _check_generated_columns(self, source: Source, table: Relation) -> None:
+        for position, column in enumerate(table.attributes):
+            cell = next((name for name in column.generated_from if name in table.cells), None)
+            if cell and position in self._resolver.columns_read(source, unless=self._functions.is_stored):
+                raise Unsupported(
+                    f'generated column "{column.name}" of table "{table.sql_name}" cannot be traced under a marker',
+                    detail=f'It is computed from the stored value of uncertain column "{cell}".',
+                    hint="Write its expression in the query or in a view, or read it with stored().",
+                )
 
     def _is_uncertain_recursion(self, cte: Cte) -> bool:
         """Takes the CTE for certain while it looks inside, and then forgets what it concluded from that."""

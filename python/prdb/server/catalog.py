@@ -28,8 +28,13 @@ SELECT attnum, attname, atttypid, atttypmod, pg_catalog.format_type(atttypid, at
        attnotnull AND NOT EXISTS (
            SELECT FROM pg_catalog.pg_constraint
            WHERE conrelid = $1 AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum) AS not_null,
-       (SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation) IS NOT FALSE AS deterministic
-FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+       (SELECT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = attcollation) IS NOT FALSE AS deterministic,
+       CASE WHEN attgenerated <> '' THEN ARRAY(
+           SELECT used.attname FROM pg_catalog.pg_attrdef e
+           JOIN pg_catalog.pg_depend d ON d.classid = e.tableoid AND d.objid = e.oid AND d.deptype = 'n'
+           JOIN pg_catalog.pg_attribute used ON used.attrelid = d.refobjid AND used.attnum = d.refobjsubid
+           WHERE e.adrelid = $1 AND e.adnum = a.attnum AND d.refobjid = $1) END AS generated_from
+FROM pg_catalog.pg_attribute a WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 # An index with another operator class or collation than its column's promises nothing about GROUP BY.
 _KEYS = """
@@ -161,6 +166,7 @@ class ServerCatalog:
                 # Nothing enforces it on a foreign table, nor on the children of a plain one.
                 a["not_null"] and row["relkind"] != "f" and (row["relkind"] == "p" or not row["has_children"]),
                 a["readable"],
+                tuple(a["generated_from"] or ()),
             )
             for a in prepared(_ATTRIBUTES, "oid").execute([oid])
         }
