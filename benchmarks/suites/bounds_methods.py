@@ -108,8 +108,8 @@ def _cores(bench: Bench) -> Table:
     table = Table("One core against two", ["Lineage", "Aim", "One core", "Two cores", "Gain", "Agrees with"])
     large = sparse(1_000_000)
     for case, aim, statement in [
-        (large, "certain 1e-7", bounded(large.query, "rel_error => 1e-7")),
-        (DENSE, "certain 3e-5", bounded(DENSE.query, "rel_error => 3e-5")),
+        (large, "`decay` to 1e-7", bounded(large.query, "rel_error => 1e-7, method => 'decay'")),
+        (DENSE, "`decay` to 1e-4", bounded(DENSE.query, "rel_error => 1e-4, method => 'decay'")),
         (DENSE, "Karp-Luby, 0.5%", sampled(DENSE.query, SAMPLER, 0.005)),
     ]:
         if not bench.wants(f"cores, {case.name}"):

@@ -42,7 +42,7 @@ def random_formula(random, rows, depth):
     return (all_of if depth % 2 else any_of)(*(random_formula(random, rows, below) for below in depths))
 
 
-@pytest.mark.parametrize("method", ["karp_luby", None])
+@pytest.mark.parametrize("method", ["karp_luby", "sample", None])
 def test_random_formulas_with_negation_groups_and_conditions(method):
     for seed in range(ROUNDS):
         random = Random(seed)
@@ -125,6 +125,12 @@ def test_the_cheaper_method_answers():
     first, again, other = (estimate(dense, Goal(None, 0.015), None, 0.9, seed, None) for seed in (1, 1, 2))
     assert first == again != other
     assert first == pytest.approx(other, abs=0.03)
+
+
+def test_a_hard_condition_leaves_sampling_its_turn():
+    given = formula_of(bipartite(900, 60, 0.2, 0.3))
+    raced, plain = (estimate(all_of(given, A), Goal(None, 0.02), given, method=method) for method in (None, "sample"))
+    assert [raced, plain] == pytest.approx([A.p, A.p], abs=0.02)
 
 
 def test_what_cannot_be_sampled_is_left_to_the_bounds():

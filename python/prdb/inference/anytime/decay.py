@@ -26,6 +26,7 @@ from prdb.inference.kernels import Reals
 _SUM_ROUNDING = 2e-14  # of a logarithm, and of numpy's pairwise sum
 _LEAST_FALL, _GREATEST_FALL = 2.0, 64.0  # of the threshold, from one pass to the next
 _FIRST_SHRINK, _GREATEST_FIRST_SHRINK = 4.0, 16.0
+_CAUTIOUS_FALL, _FALL_BY_VOLUME = 8.0, 1000.0
 _MARGIN = 1.15
 _AIMED_GROWTH, _STEP_GROWTH = 6, 32  # of the steps of a pass: what is aimed at, and what is allowed
 _LEAST_ALLOWANCE = 20_000
@@ -53,7 +54,8 @@ class Decay:
         self._lower, self._upper = 0.0, inf  # of the sum of the hazards
         self._threshold, self._last_steps, self._was_cut_short = inf, 0, False
         self._exponent = 1.3  # The gap has been falling as this root of the threshold.
-        self._greatest_fall = 8.0
+        # Where variables have few clauses, a further level costs little more than a pass does anyway.
+        self._greatest_fall = min(max(_FALL_BY_VOLUME / (self._typical_volume + 1), _CAUTIOUS_FALL), _GREATEST_FALL)
         self.steps = 4 * self._size
         self.is_finished = False
 
@@ -72,7 +74,7 @@ class Decay:
     def tighten(self, shrink: float) -> None:
         """One more pass, which aims to divide the gap by `shrink`. The first is linear, and never runs out of time."""
         gap, effort = self._upper - self._lower, self._effort(shrink)
-        shares = cores.worth_using(max(2 * self._last_steps, self._size))
+        shares = cores.worth_using(self._last_steps)  # Each core would repeat most of a first pass.
         while len(self._scratch) < shares:
             context = new_context(self._graph, self._budget)
             self._scratch.append((context, new_stack(context, self._budget)))

@@ -36,8 +36,15 @@ class Sampler:
     """`check_possible` raises `Impossible` if the answer cannot hold, which no number of worlds could show."""
 
     def __init__(
-        self, extract: Extract, budget: Budget, seed: int, steps: float, check_possible: Callable[[], None]
+        self,
+        extract: Extract,
+        budget: Budget,
+        seed: int,
+        steps: float,
+        check_possible: Callable[[], None],
+        is_plain: bool,
     ) -> None:
+        self._is_plain = is_plain
         self._extract, self._budget, self._seed, self._check_possible = extract, budget, seed, check_possible
         self._last_step = budget.steps_used + steps
 
@@ -63,7 +70,7 @@ class Sampler:
         totals = self._budget.zeros(max(len(terms.own), 1), np.float64)
         size = len(terms.literals) + len(terms.own)
         run(add_up_cubes, self._budget, size, self._extract.variables, terms, totals[: len(terms.own)])
-        return totals if totals[-1] < _GREATEST_TOTAL else totals[:0]
+        return totals if totals[-1] < _GREATEST_TOTAL and not self._is_plain else totals[:0]
 
     def _probability(
         self, cover: Terms, totals: Reals, test: Terms, rel_error: float, abs_error: float, failure: float

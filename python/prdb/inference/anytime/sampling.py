@@ -57,7 +57,7 @@ def estimates(
 
     An answer that a factor ties gets certain bounds whatever the method. So may one that `focus` dismisses.
     """
-    if method not in (None, "karp_luby"):
+    if method not in (None, "karp_luby", "sample"):
         raise InvalidArgument(f'method "{method}" does not sample')
     if not 0 < confidence <= 1:
         raise InvalidArgument(f"confidence {confidence:g} is not above 0 and at most 1")
@@ -68,7 +68,7 @@ def estimates(
             "prdb.inference.native"
         )  # Interpreted kernels would be stopped at other steps than compiled ones.
     race = _Race(model, questions, budget, goal, 1 - confidence, seed, focus)
-    return race.values(uses_bounds=method is None)
+    return race.values(method)
 
 
 class _Race:
@@ -81,8 +81,8 @@ class _Race:
         self._reached = Reached.nothing(len(questions.roots))
         self._sampled = np.full(len(questions.roots), np.nan)
 
-    def values(self, uses_bounds: bool) -> Reals:
-        is_tied, steps = self._is_tied(), self._first_steps()
+    def values(self, method: str | None) -> Reals:
+        is_tied, steps, uses_bounds = self._is_tied(), self._first_steps(), method is None
         with suppress(*OUT_OF_TIME):
             while len(waiting := indexes(self._is_open() & ~is_tied)):
                 if uses_bounds:
@@ -91,7 +91,7 @@ class _Race:
                     waiting = indexes(self._is_open() & ~is_tied)
                 for answer in waiting.tolist():
                     with until(self._budget, self._deadline), charged(self._budget), suppress(TooManySteps):
-                        self._sample(answer, _GROWTH * steps[answer] if uses_bounds else inf)
+                        self._sample(answer, _GROWTH * steps[answer] if uses_bounds else inf, method == "sample")
                 steps *= _GROWTH
         if is_tied.any() and not self._is_open()[~is_tied].any():
             self._bound(indexes(is_tied), inf)
@@ -132,7 +132,7 @@ class _Race:
             return focus
         return replace(focus, above=max(focus.above or 0.0, float(np.partition(lower, -focus.top)[-focus.top])))
 
-    def _sample(self, answer: int, steps: float) -> None:
+    def _sample(self, answer: int, steps: float, is_plain: bool) -> None:
         def check_possible() -> None:
             both, condition = self._possible[answer]
             if not condition:
@@ -142,7 +142,7 @@ class _Race:
 
         self._budget.check_interrupts()
         roots = [int(roots[answer]) for roots in self._questions if roots[answer] != NO_CONDITION]
-        sampler = Sampler(self._extractor.extract(roots), self._budget, self._seed, steps, check_possible)
+        sampler = Sampler(self._extractor.extract(roots), self._budget, self._seed, steps, check_possible, is_plain)
         abs_error, lower, upper = self._goal.abs_error or 0.0, self._reached.lower[answer], self._reached.upper[answer]
         try:
             value = sampler.estimate(max(relative_error(self._goal), abs_error / upper), abs_error, self._failure)
