@@ -1,5 +1,6 @@
 """Splits a SELECT that holds markers: one part runs in every world, and the rest applies to the answers."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from pglast import ast
@@ -75,35 +76,45 @@ class Boundary:
     def cutoffs(self) -> Iterator[tuple[Computation, str, Node]]:
         """Where the block keeps only likely answers: the probability that they must be `above`, and the `top` count.
 
-        An answer that is sure to be dropped needs no precise value, and no other answer can see it.
+        An answer that is sure to be dropped needs no precise value, since no other answer can see it. Nor does one that
+        is sure to be kept, if the value is `hidden`: used for nothing else.
         """
-        select, limited = self._select, []
-        for condition in self._filters:
-            operator = (
-                syntax.names(condition.name or ())
-                if isinstance(condition, ast.A_Expr) and condition.kind == A_Expr_Kind.AEXPR_OP
-                else []
-            )
-            if operator in ([">"], [">="], ["<"], ["<="]):
-                marker, least = (condition.lexpr, condition.rexpr)[:: 1 if operator[0][0] == ">" else -1]
-                if (computation := self._probability(marker)) and self._is_number(least):
-                    limited.append(computation)
-                    yield computation, "above", least
+        thresholds = [found for condition in self._filters if (found := self._threshold(condition))]
+        limited = [computation for computation, _ in thresholds]
+        yield from ((computation, "above", least) for computation, least in thresholds)
+        select, uses = self._select, Counter(marker.computation for marker in self._calls.values())
+        ranked = self._ranking()
+        if ranked and limited == [ranked] * len(self._filters):
+            yield ranked, "top", select.limitCount
+            if select.limitOffset:
+                yield ranked, "skipped", select.limitOffset
+            uses[ranked] -= id(select.sortClause[0].node) in self._calls
+        for computation, count in uses.items():
+            if count == limited.count(computation) <= 1:
+                yield computation, "hidden", ast.A_Const(val=ast.Integer(ival=1))
+
+    def _threshold(self, condition: Node) -> tuple[Computation, Node] | None:
+        if not (isinstance(condition, ast.A_Expr) and condition.kind == A_Expr_Kind.AEXPR_OP):
+            return None
+        operator, sides = syntax.names(condition.name or ()), (condition.lexpr, condition.rexpr)
+        if operator not in ([">"], [">="], ["<"], ["<="]):
+            return None
+        marker, least = sides if operator[0][0] == ">" else sides[::-1]
+        computation = self._probability(marker)
+        return (computation, least) if computation and self._is_number(least) else None
+
+    def _ranking(self) -> Computation | None:
+        """The probability that the block's LIMIT takes the greatest of."""
+        select = self._select
         key = select.sortClause[0] if select.sortClause and select.limitCount else None
         if key is None or key.sortby_dir != SortByDir.SORTBY_DESC or select.distinctClause:
-            return
-        position = self._resolver.output_named(key.node)
-        computation = self._probability(
-            key.node if position is None else self._resolver.outputs(select)[position].value
-        )
+            return None
         parts = list(syntax.walk((select.targetList, select.sortClause), subqueries=False))
         sees_others = any(getattr(part, "over", None) or self._context.functions.returns_set(part) for part in parts)
-        counts = [count for count in (select.limitCount, select.limitOffset) if count]
-        only_its_filters = limited == [computation] * len(self._filters)
-        if computation and only_its_filters and not sees_others and all(map(self._is_number, counts)):
-            yield computation, "top", select.limitCount
-            if select.limitOffset:
-                yield computation, "skipped", select.limitOffset
+        if sees_others or not all(self._is_number(count) for count in (select.limitCount, select.limitOffset) if count):
+            return None
+        position = self._resolver.output_named(key.node)
+        return self._probability(key.node if position is None else self._resolver.outputs(select)[position].value)
 
     def _probability(self, node: Node) -> Computation | None:
         marker = self._calls.get(id(node))

@@ -193,7 +193,9 @@ def _goal(computation: Computation) -> Goal:
 
 def _focus(computation: Computation) -> Focus:
     top = None if computation.top is None else math.ceil(computation.top) + math.ceil(computation.skipped)
-    return Focus(computation.above, top)
+    # A sampler refines some of the answers at a time, and so cannot place one among all.
+    is_hidden = computation.hidden and not computation.confidence and computation.method != "karp_luby"
+    return Focus(computation.above, top, bool(is_hidden))
 
 
 def _is_done(goal: Goal, focus: Focus) -> Callable[[Reals, Reals], Flags]:

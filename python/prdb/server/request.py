@@ -33,6 +33,7 @@ class Computation:
     above: float | None = None
     top: float | None = None
     skipped: float = 0
+    hidden: float = 0
 
     @property
     def allows_error(self) -> bool:
@@ -58,7 +59,10 @@ def read_request(text: str) -> Request:
         slots = [Slot(int(table), slot["column"]) for table, slot in zip(tables, fixed["slots"], strict=True)]
         computations = []
         for asked in fixed["computations"]:
-            given = {name: values[n] for name, n in asked.pop("arguments").items() if values[n] is not None}
+            written = asked.pop("arguments")
+            given = {name: values[n] for name, n in written.items() if values[n] is not None}
+            if len(given) < len(written):
+                given.pop("hidden", None)  # LIMIT NULL keeps all answers, in an order that needs their values
             computations.append(Computation(**asked, **{name: _checked(name, value) for name, value in given.items()}))
         shared, stride = int(fixed["shared"]), int(fixed["stride"])
         conditions = [(c.shared, range(shared)) for c in computations] + [(c.own, range(stride)) for c in computations]

@@ -14,12 +14,22 @@ class Focus:
 
     above: float | None = None
     top: int | None = None
+    # The query does not show the value. It needs only its side of `above`, and with `top` its place in the order.
+    is_hidden: bool = False
 
     def dismissed(self, lower: Reals, upper: Reals) -> NDArray[np.bool_]:
+        """The answers for which any value within their bounds gives the query the same result."""
         bar = 0.0 if self.above is None else self.above
         if self.top is not None and self.top < len(lower):
             bar = max(bar, np.partition(lower, -self.top)[-self.top]) if self.top > 0 else np.inf
-        return upper < bar
+        is_out = upper < bar
+        if not self.is_hidden:
+            return is_out
+        is_in = lower > max(self.above or 0.0, 0.0)
+        if self.top is not None:
+            starts, ends = np.sort(lower[~is_out]), np.sort(upper[~is_out])
+            is_in &= np.searchsorted(starts, upper, "right") - np.searchsorted(ends, lower, "left") == 1
+        return is_out | is_in
 
 
 EVERY_ANSWER = Focus()
