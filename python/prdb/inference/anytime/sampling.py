@@ -116,7 +116,7 @@ class _Race:
 
     def _bound(self, asked: Ints, steps: float) -> None:
         seconds = None if self._deadline == inf else max(self._deadline - perf_counter(), 0.0)
-        task = Task(replace(self._goal, seconds=seconds), strategy_for(None), self._focus_for_a_part(), steps)
+        task = Task(replace(self._goal, seconds=seconds), strategy_for(None), self._focus_for(asked), steps)
         questions, reached = Questions(*(roots[asked] for roots in self._questions)), self._reached
         try:
             found = refine.refined(self._model, questions, self._budget, task)
@@ -125,12 +125,13 @@ class _Race:
         reached.tighten(asked, found.lower, found.upper)
         reached.value[asked], reached.obstacle = found.value, found.obstacle
 
-    def _focus_for_a_part(self) -> Focus:
-        """Answers outside the part can raise the bar too."""
+    def _focus_for(self, asked: Ints) -> Focus:
+        """Answers outside those asked can raise the bar too, and an order among these is not the whole order."""
         focus, lower = self._focus, self._reached.lower
-        if not focus.top or focus.top >= len(lower):
+        if not focus.top or len(asked) == len(lower):
             return focus
-        return replace(focus, above=max(focus.above or 0.0, float(np.partition(lower, -focus.top)[-focus.top])))
+        bar = float(np.partition(lower, -focus.top)[-focus.top]) if focus.top < len(lower) else 0.0
+        return replace(focus, above=max(focus.above or 0.0, bar), is_hidden=False)
 
     def _sample(self, answer: int, steps: float, is_plain: bool) -> None:
         def check_possible() -> None:
