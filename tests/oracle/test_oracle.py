@@ -5,10 +5,12 @@ from fractions import Fraction
 import pytest
 
 from tests.oracle import compare
+from tests.oracle.compare_worlds import check_one_world, heaviest_worlds, is_plausible
 from tests.oracle.evaluate import Oracle
 from tests.oracle.formula import worlds_where_true
+from tests.oracle.marker_text import condition_of, with_marker, without_marker
 from tests.oracle.model import Database, UncertainRows
-from tests.oracle.worlds import Factor, at_most_one, coin, possible_worlds
+from tests.oracle.worlds import Factor, at_most_one, coin, contradictory_variables, possible_worlds
 
 DATABASE = Database(
     """
@@ -121,3 +123,31 @@ def test_formulas(formula, worlds):
 def test_malformed_formulas(formula):
     with pytest.raises(ValueError, match="cannot read"):
         worlds_where_true(formula, LABELS, frozenset(range(4)))
+
+
+def test_only_the_component_of_a_contradiction_is_contradictory():
+    same = Factor(("a", "b"), {(True, True): Fraction(1), (False, False): Fraction(1)})
+    factors = [coin("a", Fraction(1)), coin("c", Fraction(1, 2)), coin("b", Fraction(0)), same]
+    assert contradictory_variables(factors) == {"a", "b"}
+    assert contradictory_variables(factors[:-1]) == set()
+
+
+def test_a_condition_is_found_past_brackets_in_quotes():
+    query = "SELECT a, prob(given => (a = ')')) FROM r"
+    assert (condition_of(query), without_marker(query)) == ("(a = ')')", "SELECT a FROM r")
+    assert with_marker(query, "sampled(1)") == "SELECT a, sampled(1, given => (a = ')')) FROM r"
+
+
+def test_results_from_two_worlds_are_noticed(plain):
+    truth = Oracle(plain, DATABASE).evaluate("SELECT id FROM r")
+    everywhere = frozenset(range(len(truth.worlds)))
+    truths = {f"SELECT id, prob() FROM r, (VALUES ({n})) q (n) WHERE id < 3": truth for n in (1, 2)}
+    check_one_world(plain, truths, "id = 1", everywhere)
+    for marker, candidates in (("id = n", everywhere), ("id = 2", heaviest_worlds(truth.worlds))):
+        with pytest.raises(AssertionError, match="no eligible world"):
+            check_one_world(plain, truths, marker, candidates)
+
+
+def test_unlikely_frequencies_are_noticed():
+    assert [is_plausible(hits, 1000, Fraction(1, 2)) for hits in (400, 460, 540, 600)] == [False, True, True, False]
+    assert not is_plausible(1, 1000, Fraction(0))

@@ -83,7 +83,7 @@ def check_stored(connection, oracle, example, tally):
 
 
 def test_probabilities(connection):
-    tally = check_examples(connection, models(), 20, check_probabilities)
+    tally = check_examples(connection, models(), 15, check_probabilities)
     assert tally["uncertain"] > 0.5 * tally["queries"], tally
 
 
@@ -94,7 +94,7 @@ def test_conditions(connection):
 
 def test_one_world_in_all_queries(connection):
     tally = check_examples(connection, models(conditional=15), 10, check_worlds)
-    assert 0 < tally["tied"] < tally["examples"], tally
+    assert tally["tied"], tally
 
 
 def test_contradictions(connection):

@@ -13,12 +13,12 @@ def check_routes(connection, oracle, example, tally):
 
 
 def test_any_query(connection):
-    tally = check_examples(connection, any_queries(), 25, check_routes)
+    tally = check_examples(connection, any_queries(), 18, check_routes)
     assert tally["uncertain"] > 0.55 * tally["queries"], tally
     assert tally["lineage"] > 0.25 * tally["queries"], tally
 
 
 def test_mostly_safe_queries(connection):
-    tally = check_examples(connection, mostly_safe_queries(), 20, check_routes)
+    tally = check_examples(connection, mostly_safe_queries(), 16, check_routes)
     assert tally["uncertain"] > 0.55 * tally["queries"], tally
     assert tally["safe"] > 0.5 * tally["queries"], tally

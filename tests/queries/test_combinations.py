@@ -71,3 +71,15 @@ def test_a_column_generated_from_an_uncertain_one_is_not_taken_for_certain(db):
             db.execute(query)
     allowed = "SELECT next_id, stored(area), prob() FROM box WHERE side * side = 4"
     assert db.execute(allowed).fetchall() == [(2, None, 0.5)]
+
+
+def test_an_owner_refreshes_a_view_over_factors_with_the_settings_of_a_restore(db, role, connect):
+    owner = role()
+    db.execute(f'CREATE SCHEMA AUTHORIZATION "{owner}"')
+    session = connect(user=owner)
+    session.execute("CREATE TABLE car (id int PRIMARY KEY, color text); INSERT INTO car VALUES (1, NULL)")
+    session.execute("SELECT uncertain_column('car', 'color')")
+    session.execute("SELECT add_factor(ARRAY[rv('car', 1, 'color')], 'red 3; blue 1')")
+    session.execute("CREATE MATERIALIZED VIEW red AS SELECT prob() FROM car WHERE color = 'red' WITH NO DATA")
+    session.execute("SET row_security = off; REFRESH MATERIALIZED VIEW red")
+    assert session.execute("TABLE red").fetchone() == pytest.approx([0.75])
