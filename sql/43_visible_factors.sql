@@ -69,7 +69,7 @@ COMMENT ON FUNCTION prdb.labels_at IS 'Internal: the values that a row of prdb.f
 
 CREATE OR REPLACE FUNCTION prdb.cell_values(tbl regclass, key text, col name) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off SET row_security = on
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     listed text[] COLLATE "C";

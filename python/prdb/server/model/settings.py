@@ -12,6 +12,8 @@ FOR_LOOKUPS = {
     "IntervalStyle": "postgres",
     "lc_monetary": "C",
     "jit": "off",
+    # The factor tables hide rows by policies. Where that is off, as in a restore, reading them would fail.
+    "row_security": "on",
 }
 
 
