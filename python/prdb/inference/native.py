@@ -162,7 +162,8 @@ def _dispatcher(function: Any) -> _AnnotatedDispatcher:
     dispatcher.original = function
     if role is Role.ENTRY:
         dispatcher.enable_caching()
-        dispatcher._cache._cache_file._source_stamp = None  # The name says more than the file's date.
+        cache_file = dispatcher._cache._cache_file  # type: ignore[attr-defined]
+        cache_file._source_stamp = None  # The name says more than the file's date.
     return dispatcher
 
 

@@ -11,7 +11,7 @@ from prdb.query.syntax import Node
 
 EXACT_METHODS = ("safe", "ground")
 BOUND_METHODS = ("mb", "sd", "pgd", "cgd", "decay", "mini_bucket")
-ESTIMATE_METHODS = ("karp_luby", "gibbs", "bp")
+ESTIMATE_METHODS = ("karp_luby", "sample", "gibbs", "bp")
 
 _BOUNDS = ("bounds", ("rel_error", "abs_error", "timeout", "method", "given"), (*EXACT_METHODS, *BOUND_METHODS))
 # For each marker: what it computes, its parameters in the order of the SQL function, and its methods.

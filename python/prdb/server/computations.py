@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 Flags = NDArray[np.bool_]
 
 _ESTIMATES = ("bp", "gibbs")
-# For method => 'karp_luby' with nothing else given.
+_SAMPLERS = ("karp_luby", "sample")
+# For a sampler with nothing else given.
 _SAMPLING_GOAL, _SAMPLING_CONFIDENCE = Goal(rel_error=0.01), 0.95
 # Of its time, the part that a query which allows an error may spend on finding answers that cannot occur.
 _SHARE_FOR_LISTING = 0.05
@@ -150,7 +151,7 @@ class Solver:
 
             return posterior.probabilities(self._model, questions, budget)
         paths, has_error = self._paths_for(computation), goal != Goal()
-        if method == "karp_luby" or (method is None and computation.confidence and has_error):
+        if method in _SAMPLERS or (method is None and computation.confidence and has_error):
             goal, confidence = goal if has_error else _SAMPLING_GOAL, computation.confidence or _SAMPLING_CONFIDENCE
             if paths:
                 return paths.estimates(goal, confidence, computation.seed)
@@ -194,7 +195,7 @@ def _goal(computation: Computation) -> Goal:
 def _focus(computation: Computation) -> Focus:
     top = None if computation.top is None else math.ceil(computation.top) + math.ceil(computation.skipped)
     # A sampler refines some of the answers at a time, and so cannot place one among all.
-    is_hidden = computation.hidden and not computation.confidence and computation.method != "karp_luby"
+    is_hidden = computation.hidden and not computation.confidence and computation.method not in _SAMPLERS
     return Focus(computation.above, top, bool(is_hidden))
 
 

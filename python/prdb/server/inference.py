@@ -7,16 +7,14 @@ from itertools import count
 import numpy as np
 
 from prdb.errors import Contradiction, InvalidArgument
-from prdb.inference import cores
 from prdb.inference.budget import Budget
 from prdb.inference.decode import LineageReader
 from prdb.inference.model import ImpossibleCondition, Inconsistent, independent
 from prdb.server.boundary import sql_errors
 from prdb.server.computations import Solver
+from prdb.server.limits import new_budget
 from prdb.server.request import Request, read_request
-from prdb.server.spi import check_interrupts, prepared
-
-_SETTINGS = "SELECT * FROM prdb.budget(), pg_catalog.statement_timestamp() AS statement"
+from prdb.server.spi import prepared
 
 
 @dataclass
@@ -82,14 +80,12 @@ def _results(solver: Solver, request: Request) -> tuple[list[float], str]:
 
 
 def _start() -> int:
-    settings = prepared(_SETTINGS).execute()[0]
+    statement = prepared("SELECT pg_catalog.statement_timestamp() AS start").execute()[0]["start"]
     # These belong to statements that failed or were cancelled between two batches.
-    for number in [number for number, run in _runs.items() if run.statement != settings["statement"]]:
+    for number in [number for number, run in _runs.items() if run.statement != statement]:
         del _runs[number]
-    budget = Budget(settings["seconds"], settings["memory_bytes"], check_interrupts)
-    cores.use(settings["cores"])
-    number = next(_numbers)
-    _runs[number] = _Run(settings["statement"], budget, LineageReader(budget))
+    budget, number = new_budget(), next(_numbers)
+    _runs[number] = _Run(statement, budget, LineageReader(budget))
     return number
 
 

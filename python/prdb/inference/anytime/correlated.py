@@ -10,7 +10,15 @@ import numpy as np
 from prdb.errors import LimitExceeded
 from prdb.inference import posterior
 from prdb.inference.anytime.focus import EVERY_ANSWER
-from prdb.inference.anytime.pace import GRACE_SECONDS, OUT_OF_TIME, TimeIsUp, deadline_after, until
+from prdb.inference.anytime.pace import (
+    GRACE_SECONDS,
+    OUT_OF_TIME,
+    AllowanceSpent,
+    TimeIsUp,
+    deadline_after,
+    for_steps,
+    until,
+)
 from prdb.inference.anytime.reached import Reached, is_strict, relative_error
 from prdb.inference.anytime.schedule import Task, refine_roots
 from prdb.inference.approximate.goal import EXACT_ERROR, Goal
@@ -47,8 +55,11 @@ def refine_questions(model: Model, questions: Questions, budget: Budget, task: T
 
     def under_conditions(asked: Ints, task: Task) -> Reached:
         found = Reached.nothing(len(asked))
-        if task.strategy.combines and _solve(model, _some(questions, asked), budget, _quick(task, budget), found):
-            return found
+        # A sampler counts steps, since a limit by the clock would let a seeded result change from run to run.
+        seconds = _quick(task, budget) if task.steps == inf else deadline - perf_counter()
+        with suppress(AllowanceSpent), for_steps(budget, task.steps):
+            if task.strategy.combines and _solve(model, _some(questions, asked), budget, seconds, found):
+                return found
         found = _quotients(problem, literals[asked], conditions[asked], budget, _within(task, deadline, 1.0))
         # Only the posterior copes with a condition that is too unlikely for a float.
         if task.steps == inf and not found.is_done(task.goal).all():

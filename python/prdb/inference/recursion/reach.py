@@ -128,7 +128,8 @@ class Paths:
     def _presence(self, graph: Graph, *, absent: bool = False) -> Reals:
         chance = self._leaves.chance[graph.label >> 1]
         chance = np.where((graph.label & 1) != absent, -chance, chance)
-        return np.where(np.signbit(chance), 1 + chance, chance)
+        presence: Reals = np.where(np.signbit(chance), 1 + chance, chance)
+        return presence
 
     def _leading_to(self, graph: Graph, targets: Ints) -> Graph:
         useful = reachable(graph._replace(tail=graph.head, head=graph.tail), targets, self._budget)

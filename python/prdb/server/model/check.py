@@ -5,10 +5,11 @@ import json
 from prdb.inference import posterior
 from prdb.inference.decode import LineageReader
 from prdb.server.boundary import sql_errors
+from prdb.server.limits import new_budget
 from prdb.server.model.components import Components
 from prdb.server.model.factors import FoundFactors
 from prdb.server.model.load import assemble
-from prdb.server.model.memory import Held, new_budget
+from prdb.server.model.memory import Held
 from prdb.server.model.observations import Observation
 from prdb.server.model.settings import FOR_LOOKUPS, settings
 from prdb.server.request import Slot

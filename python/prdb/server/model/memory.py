@@ -3,15 +3,9 @@
 from collections.abc import Collection
 
 from prdb.inference.budget import Budget
-from prdb.server.spi import check_interrupts, prepared
 
 # A string's header, a dictionary entry and an integer.
 _BYTES_PER_KEY = 140
-
-
-def new_budget() -> Budget:
-    (limits,) = prepared("SELECT * FROM prdb.budget()").execute()
-    return Budget(limits["seconds"], limits["memory_bytes"], check_interrupts)
 
 
 class Held:

@@ -13,9 +13,9 @@ from prdb.query.quoting import quote_name
 from prdb.server.boundary import sql_errors
 from prdb.server.catalog import ServerCatalog
 from prdb.server.compiler import lineage_query
+from prdb.server.limits import new_budget
 from prdb.server.model.definitions import Definer, Definition
 from prdb.server.model.load import load_model
-from prdb.server.model.memory import new_budget
 from prdb.server.model.names import BATCH
 from prdb.server.model.tables import Tables
 from prdb.server.request import Slot
