@@ -83,3 +83,11 @@ def test_an_owner_refreshes_a_view_over_factors_with_the_settings_of_a_restore(d
     session.execute("CREATE MATERIALIZED VIEW red AS SELECT prob() FROM car WHERE color = 'red' WITH NO DATA")
     session.execute("SET row_security = off; REFRESH MATERIALIZED VIEW red")
     assert session.execute("TABLE red").fetchone() == pytest.approx([0.75])
+
+
+def test_a_recursive_union_all_keeps_equal_values_apart_that_are_written_differently(db):
+    rows = db.execute("""
+        WITH RECURSIVE walk(n, cost) AS (
+            SELECT 1, 1::numeric UNION ALL SELECT b, cost * 1.0 FROM walk JOIN edge ON a = n WHERE a < b)
+        SELECT cost::text, prob() FROM walk WHERE n = 3""").fetchall()
+    assert dict(rows) == pytest.approx({"1.0": 0.2, "1.00": 0.6 * 0.4})

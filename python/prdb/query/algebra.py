@@ -291,6 +291,8 @@ class Recursion:
     name: str
     columns: list[Var]
     branches: list[Query]
+    # UNION ALL keeps rows apart that are equal but written differently, such as 1.0 and 1.00.
+    keeps_spellings: bool
 
     @property
     def inputs(self) -> frozenset[Var]:

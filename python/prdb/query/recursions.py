@@ -31,6 +31,9 @@ def possible_rows(recursion: Recursion, names: Names, wire: Wire) -> str:
             hint="Join its rows with tables only. Several such joins may be combined by UNION.",
         )
     first, step = (_branch(branch, recursion.columns, names, wire, None) for branch in recursion.branches)
+    if recursion.keeps_spellings:
+        spelling = derived_name(recursion.columns)
+        first, step = (f"SELECT *, {spelling} FROM ({select}) AS {names.alias()}" for select in (first, step))
     # PostgreSQL allows one reference to the CTE, and the step may have one in each branch of a UNION.
     step = f"(WITH {recursion.name} AS (SELECT * FROM {recursion.name}) {step})"
     return f"{recursion.name}({', '.join(map(str, recursion.columns))}) AS ({first} UNION {step})"
@@ -45,7 +48,9 @@ def rules(recursion: Recursion, names: Names, wire: Wire) -> tuple[Rows, Var]:
     rows = Rows(names)
     rows.add(Sql(f"({' UNION ALL '.join([known, *derived])})"), [*recursion.columns, name, body])
     # A rule may spell its head otherwise than the row that UNION kept, so it takes that row's name.
-    rows.window({head: Sql(f"pg_catalog.first_value({name}) OVER (PARTITION BY {columns} ORDER BY {name} IS NULL)")})
+    alike = [derived_name(recursion.columns)] * recursion.keeps_spellings + [Sql(columns)]
+    found = (f"pg_catalog.first_value({name}) OVER (PARTITION BY {key} ORDER BY {name} IS NULL)" for key in alike)
+    rows.window({head: Sql(f"COALESCE({', '.join(found)})")})
     rows.where(compose("{} IS NOT NULL", body))
     return rows, rows.name(concatenate(b"&!", wire.derived(recursion, head), body, b")"))
 

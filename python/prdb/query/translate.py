@@ -212,7 +212,9 @@ class Translator:
                 f'SEARCH or CYCLE in WITH RECURSIVE "{cte.node.ctename}" over uncertain rows is not supported',
                 hint="Use UNION, which stops at cycles by itself, or keep the path in an array column.",
             )
-        recursion = self._recursions[cte] = Recursion(self._names.alias(), self._columns_of(union), [])
+        columns = self._columns_of(union)
+        keeps_spellings = union.all and not all(column.type.exact for column in columns)
+        recursion = self._recursions[cte] = Recursion(self._names.alias(), columns, [], keeps_spellings)
         with self._renderer.dissolving(union):
             recursion.branches.extend(map(self.select, (union.larg, union.rarg)))
         if recursion.inputs:
