@@ -77,4 +77,32 @@ COMMENT ON FUNCTION prdb.stored IS 'Under a marker, the stored value of an uncer
 CREATE OR REPLACE FUNCTION prdb.round(value float8, digits integer) RETURNS float8
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN pg_catalog.round(value::numeric, digits)::float8;
-COMMENT ON FUNCTION prdb.round IS 'Rounds a probability, or any float8, to some digits after the point.';
+COMMENT ON FUNCTION prdb.round(float8, integer) IS 'Rounds a probability, or any float8, to some digits after the point.';
+
+-- Without these, the function above would also win for integers, which PostgreSQL rounds as numeric.
+CREATE OR REPLACE FUNCTION prdb.round(value smallint, digits integer) RETURNS numeric
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN pg_catalog.round(value::numeric, digits);
+COMMENT ON FUNCTION prdb.round(smallint, integer) IS 'PostgreSQL''s own round.';
+
+CREATE OR REPLACE FUNCTION prdb.round(value integer, digits integer) RETURNS numeric
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN pg_catalog.round(value::numeric, digits);
+COMMENT ON FUNCTION prdb.round(integer, integer) IS 'PostgreSQL''s own round.';
+
+CREATE OR REPLACE FUNCTION prdb.round(value bigint, digits integer) RETURNS numeric
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN pg_catalog.round(value::numeric, digits);
+COMMENT ON FUNCTION prdb.round(bigint, integer) IS 'PostgreSQL''s own round.';
+
+CREATE OR REPLACE FUNCTION prdb.is_in_range(argument text, value float8) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 1 AS $$
+BEGIN
+    IF NOT (CASE argument WHEN 'timeout' THEN value >= 0
+                          WHEN 'confidence' THEN value > 0 AND value < 1
+                          ELSE value BETWEEN 0 AND 1 END) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = pg_catalog.format('argument "%s" is out of range', argument),
+            DETAIL = pg_catalog.format('It is %s.', value),
+            HINT = CASE argument WHEN 'timeout' THEN 'Give a time that is not negative.' ELSE 'Give a value between 0 and 1.' END;
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION prdb.is_in_range IS 'Internal: checks an argument of a marker, whichever route the query takes.';

@@ -22,6 +22,9 @@ def hard(db):
 def test_only_the_side_of_a_threshold_is_needed(db, hard):
     between = (hard[0][2] + hard[1][1]) / 2
     assert db.execute("SELECT z FROM h WHERE prob() > %s ORDER BY z", [between]).fetchall() == [(2,), (3,)]
+    assert db.execute("SELECT z FROM h WHERE prob() < %s", [between]).fetchall() == [(1,)]
+    both = "SELECT z FROM h WHERE prob() > 0.001 AND %s <= prob() AND %s > prob()"
+    assert db.execute(both, [between, (hard[1][2] + hard[2][1]) / 2]).fetchall() == [(2,)]
 
 
 def test_only_the_order_is_needed(db, hard):

@@ -74,34 +74,36 @@ class Boundary:
         return None
 
     def cutoffs(self) -> Iterator[tuple[Computation, str, Node]]:
-        """Where the block keeps only likely answers: the probability that they must be `above`, and the `top` count.
+        """Where the block keeps only some answers: what they must be `above` or `below`, and the `top` count.
 
         An answer that is sure to be dropped needs no precise value, since no other answer can see it. Nor does one that
         is sure to be kept, if the value is `hidden`: used for nothing else.
         """
         thresholds = [found for condition in self._filters if (found := self._threshold(condition))]
-        limited = [computation for computation, _ in thresholds]
-        yield from ((computation, "above", least) for computation, least in thresholds)
+        limited = [computation for computation, _, _ in thresholds]
+        yield from thresholds
         select, uses = self._select, Counter(marker.computation for marker in self._calls.values())
         ranked = self._ranking()
-        if ranked and limited == [ranked] * len(self._filters):
+        if ranked and [threshold[:2] for threshold in thresholds] == [(ranked, "above")] * len(self._filters):
             yield ranked, "top", select.limitCount
             if select.limitOffset:
                 yield ranked, "skipped", select.limitOffset
             uses[ranked] -= id(select.sortClause[0].node) in self._calls
         for computation, count in uses.items():
-            if count == limited.count(computation) <= 1:
+            if count == limited.count(computation):
                 yield computation, "hidden", ast.A_Const(val=ast.Integer(ival=1))
 
-    def _threshold(self, condition: Node) -> tuple[Computation, Node] | None:
+    def _threshold(self, condition: Node) -> tuple[Computation, str, Node] | None:
         if not (isinstance(condition, ast.A_Expr) and condition.kind == A_Expr_Kind.AEXPR_OP):
             return None
         operator, sides = syntax.names(condition.name or ()), (condition.lexpr, condition.rexpr)
         if operator not in ([">"], [">="], ["<"], ["<="]):
             return None
-        marker, least = sides if operator[0][0] == ">" else sides[::-1]
-        computation = self._probability(marker)
-        return (computation, least) if computation and self._is_number(least) else None
+        greater, lesser = sides if operator[0][0] == ">" else sides[::-1]
+        for marker, side, number in ((greater, "above", lesser), (lesser, "below", greater)):
+            if (computation := self._probability(marker)) and self._is_number(number):
+                return computation, side, number
+        return None
 
     def _ranking(self) -> Computation | None:
         """The probability that the block's LIMIT takes the greatest of."""

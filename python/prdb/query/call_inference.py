@@ -18,7 +18,6 @@ from prdb.query.request import Request
 from prdb.query.rows import Rows
 from prdb.query.wire import Wire, concatenate, joined
 
-_ARGUMENTS = {"seed": "CAST({} AS pg_catalog.int8)", "timeout": "EXTRACT(epoch FROM CAST({} AS pg_catalog.interval))"}
 _WIDTHS = {"bounds": 2, "lineage": 0}
 _POSSIBLE = Computation("possible")
 
@@ -144,10 +143,7 @@ class _Call:
             ],
         }
         tables = ", ".join(table.regclass for table, _ in self._wire.slots)
-        values = ", ".join(
-            f"pg_catalog.to_jsonb({_ARGUMENTS.get(name, 'CAST({} AS pg_catalog.float8)').format(value)})"
-            for (_, name), value in self._request.arguments.items()
-        )
+        values = ", ".join(f"pg_catalog.to_jsonb({value})" for value in self._request.arguments.values())
         return (
             f"pg_catalog.jsonb_build_array({quote_literal(json.dumps(fixed))}::pg_catalog.jsonb,"
             f" ARRAY[{tables}]::pg_catalog.oid[], ARRAY[{values}]::pg_catalog.jsonb[])"

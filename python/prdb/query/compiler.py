@@ -114,12 +114,13 @@ class _Compiler:
                 hint="Carry those columns through the recursion, and join its result.",
             )
         for computation, name, node in boundary.cutoffs():
-            request.arguments[computation, name] = self._renderer.sql(node, context.resolver.scope(select))
+            request.add_argument(computation, name, self._renderer.sql(node, context.resolver.scope(select)))
         answers = plan_answers(query.block, request, context.names)
         self._explained[id(select)] = answers.explanation
         outer, used = boundary.over_answers(self._renderer, columns, answers.markers)
         source = syntax.subquery(answers.select, ast.Alias(aliasname=context.names.alias()))
-        where = syntax.conjunction([*self._guard(), *syntax.conjuncts(outer.whereClause)])
+        checks = [*self._guard(), *map(syntax.Verbatim, request.checks())]
+        where = syntax.conjunction([*checks, *syntax.conjuncts(outer.whereClause)])
         used = used.union(query.inputs, request.inputs) - {*columns.values(), *answers.markers.values()}
         return syntax.replace(outer, fromClause=(source,), whereClause=where), used
 
@@ -130,7 +131,7 @@ class _Compiler:
                 value = self._renderer.sql(node, scope)
                 if self._context.tracer.is_uncertain(node) or not value.variables.isdisjoint(request.columns):
                     raise Unsupported(f'argument "{name}" must be the same for all answers', hint="Give a constant.")
-                request.arguments[computation, name] = value
+                request.add_argument(computation, name, value)
             if computation.given and computation.given_key not in request.conditions:
                 self._context.tracer.check(computation.given)
                 request.conditions[computation.given_key] = self._translator.condition(computation.given, scope)

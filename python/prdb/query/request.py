@@ -3,8 +3,14 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from prdb.query.algebra import Block, Recursion, Sql, Var, variables_of
+from prdb.query.algebra import Block, Recursion, Sql, Var, compose, variables_of
 from prdb.query.markers import Computation, Marker
+
+_AS_NUMBER = {
+    "seed": "CAST({} AS pg_catalog.int8)",
+    "timeout": "CAST(EXTRACT(epoch FROM CAST({} AS pg_catalog.interval)) AS pg_catalog.float8)",
+}
+_RANGED = ("rel_error", "abs_error", "confidence", "timeout")
 
 
 @dataclass
@@ -16,6 +22,18 @@ class Request:
     # For each `given`, a block that has a row where it holds. It may use the answer columns.
     conditions: dict[Hashable, Block] = field(default_factory=dict)
     recursions: list[Recursion] = field(default_factory=list)
+
+    def add_argument(self, computation: Computation, name: str, value: Sql) -> None:
+        """As a number. Of several thresholds on one side, the tightest counts."""
+        value = compose(_AS_NUMBER.get(name, "CAST({} AS pg_catalog.float8)"), value)
+        if earlier := self.arguments.get((computation, name)):
+            value = compose("GREATEST({}, {})" if name == "above" else "LEAST({}, {})", earlier, value)
+        self.arguments[computation, name] = value
+
+    def checks(self) -> list[str]:
+        return [
+            f"prdb.is_in_range('{name}', {value})" for (_, name), value in self.arguments.items() if name in _RANGED
+        ]
 
     @property
     def computations(self) -> list[Computation]:

@@ -196,7 +196,7 @@ def _focus(computation: Computation) -> Focus:
     top = None if computation.top is None else math.ceil(computation.top) + math.ceil(computation.skipped)
     # A sampler refines some of the answers at a time, and so cannot place one among all.
     is_hidden = computation.hidden and not computation.confidence and computation.method not in _SAMPLERS
-    return Focus(computation.above, top, bool(is_hidden))
+    return Focus(computation.above, top, bool(is_hidden), computation.below)
 
 
 def _is_done(goal: Goal, focus: Focus) -> Callable[[Reals, Reals], Flags]:

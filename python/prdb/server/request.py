@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 from prdb.errors import InvalidArgument
 
-# The range of each argument: its least and its greatest value, and whether those are allowed.
-_RANGES = {"rel_error": (0, 1, True), "abs_error": (0, 1, True), "confidence": (0, 1, False)}
-
 
 class Slot(NamedTuple):
     """A table's rows, or one of its columns."""
@@ -29,8 +26,9 @@ class Computation:
     confidence: float | None = None
     timeout: float | None = None
     seed: int = 0
-    # Only answers above this probability, or among the likeliest `top` after those `skipped`, will be kept.
+    # Only answers between these probabilities, or among the likeliest `top` after those `skipped`, will be kept.
     above: float | None = None
+    below: float | None = None
     top: float | None = None
     skipped: float = 0
     hidden: float = 0
@@ -63,7 +61,7 @@ def read_request(text: str) -> Request:
             given = {name: values[n] for name, n in written.items() if values[n] is not None}
             if len(given) < len(written):
                 given.pop("hidden", None)  # LIMIT NULL keeps all answers, in an order that needs their values
-            computations.append(Computation(**asked, **{name: _checked(name, value) for name, value in given.items()}))
+            computations.append(Computation(**asked, **{name: _number(name, value) for name, value in given.items()}))
         shared, stride = int(fixed["shared"]), int(fixed["stride"])
         conditions = [(c.shared, range(shared)) for c in computations] + [(c.own, range(stride)) for c in computations]
         recursions = [(int(root), int(slot)) for root, slot in fixed["recursions"]]
@@ -76,18 +74,8 @@ def read_request(text: str) -> Request:
         raise InvalidArgument("malformed request for inference", hint="Use the markers, not prdb.solve.") from None
 
 
-def _checked(name: str, value: float | str) -> Any:
+def _number(name: str, value: float | str) -> Any:
     if name == "seed":
         return int(value)
-    if name == "above":
-        return float(value)
-    if name in ("top", "skipped"):
-        return max(float(value), 0)  # PostgreSQL refuses a negative one itself
-    least, greatest, closed = _RANGES.get(name, (0, float("inf"), True))
-    number = float(value)
-    if not (least <= number <= greatest if closed else least < number < greatest):
-        allowed = f"between {least} and {greatest}" if name in _RANGES else "that is not negative"
-        raise InvalidArgument(
-            f'argument "{name}" is out of range', detail=f"It is {value}.", hint=f"Give a value {allowed}."
-        )
-    return number
+    # PostgreSQL refuses a negative LIMIT or OFFSET itself.
+    return max(float(value), 0) if name in ("top", "skipped") else float(value)
