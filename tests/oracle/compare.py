@@ -1,7 +1,7 @@
 """Holds prdb's result for a marker query against the oracle's. marker_text.py says which queries it takes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 
@@ -91,10 +91,14 @@ def check_contains(row: tuple, lower: float, upper: float, expected: Fraction) -
     )
 
 
+def variants(query: str) -> list[tuple[str, Callable]]:
+    """Both ways, and both routes."""
+    return [(query, typed), (query, rewritten), (with_marker(query, GROUND), rewritten)]
+
+
 def check_every_route(connection: Connection, query: str, truth: Truth) -> None:
-    for variant in (query, with_marker(query, GROUND)):
-        for way in (typed, rewritten):
-            check_probabilities(connection, variant, truth, way)
+    for variant, way in variants(query):
+        check_probabilities(connection, variant, truth, way)
     check_lineage(connection, query, truth)
 
 

@@ -18,9 +18,10 @@ from tests.oracle.model import Database, Observation, StoredQuery
 from tests.oracle.variables import Cell, Row, Variables
 from tests.oracle.worlds import Factor, World, contradictory_variables, possible_worlds
 
-# No triggers and no cascading deletes. The other two are too slow to start.
+# No triggers and no cascading deletes. The others are slow to start in each world, as is a large hash table.
 SETTINGS = """
-    SET LOCAL session_replication_role = replica; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0
+    SET LOCAL session_replication_role = replica; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;
+    SET LOCAL work_mem = '256kB'
 """
 # A query locks what it reads, through any view.
 TABLES_READ = """

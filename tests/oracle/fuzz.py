@@ -85,7 +85,11 @@ def check_answers(connection, oracle, query, truth):
 def run_example(connection: psycopg.Connection, example: Example, check: Check, tally: Counter) -> None:
     with compare.reproducible(f"-- To reproduce, in psql:{EMPTY_SCHEMA}{example.database.script()}"):
         connection.execute(EMPTY_SCHEMA + example.database.script())
-        check(connection, Oracle(connection, example.database), example, tally)
+        try:
+            check(connection, Oracle(connection, example.database), example, tally)
+        except psycopg.errors.FeatureNotSupported as error:
+            assume("the alias of USING" not in str(error))  # a stated refusal, which depends on the columns' types
+            raise
     tally["examples"] += 1
 
 

@@ -43,7 +43,11 @@ class Models:
 
     def add_pointed_observations(self, count: int) -> None:
         """Each is about one or two rows that it names, so that the oracle knows its component."""
-        candidates = list({(v.rv.table, v.rv.key): v for v in self.variables if v.is_open}.values())
+        by_row = {Rv(v.rv.table, v.rv.key): v for v in self.variables if v.is_open}
+        # A row with no probability and no factor is no variable, so it need not connect anything.
+        governed = [table.name for table in self.tables if table.rows and not table.rows.prob]
+        tied = [rv for tie in self.parts for rv in tie.variables]
+        candidates = [variable for row, variable in by_row.items() if row.table not in governed or row in tied]
         for number in range(count if candidates else 0):
             variables = self.choose.some_of(candidates, self.choose.between(1, 2))
             condition = self.choose.one_of([" AND ", " OR "]).join(map(self._event, variables))

@@ -55,11 +55,11 @@ class Queries:
     def conditional_query(self) -> str:
         """A query with `given`, whose condition may use the answer's columns."""
         query, names = self._with_ctes()
-        if not names or self.choose.maybe(50):
+        if "merged" not in query and self.choose.maybe(50):  # see `taken` in block()
             return query.replace("prob()", f"prob(given => {self.condition([])})")
         columns = [Column(f"q.{name}", name) for name in names]
         marker = f"prob(given => {self.condition(columns)})"
-        return f"SELECT {', '.join(f'q.{name}' for name in names)}, {marker} FROM ({without_marker(query)}) q"
+        return f"SELECT {''.join(f'q.{name}, ' for name in names)}{marker} FROM ({without_marker(query)}) q"
 
     def condition(self, columns: list[Column]) -> str:
         """A condition that reads some table."""
@@ -142,7 +142,8 @@ class Queries:
             if not marker and self.choose.maybe(30):  # under a marker, an unselected key would be part of the answer
                 grouped.append(self.choose.one_of(plain))
             rest += f" GROUP BY {', '.join(column.reference for column in grouped)}"
-            if self.choose.maybe(50):
+            # PostgreSQL's subqueries cannot see a key that is an expression.
+            if self.choose.maybe(50) and not any(column.reference.startswith("stored") for column in grouped):
                 rest += f" HAVING {self.expressions(grouped, outer).condition()}"
         else:
             # prdb refuses a bare name that a USING alias further out has too.

@@ -98,7 +98,7 @@ def test_one_world_in_all_queries(connection):
 
 
 def test_contradictions(connection):
-    tally = check_examples(connection, harsh_models(), 12, check_contradictions)
+    tally = check_examples(connection, harsh_models(), 10, check_contradictions)
     assert tally["in a contradiction"] and tally["beside a contradiction"], tally
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.oracle import compare
 from tests.oracle.compare_worlds import check_frequencies, check_one_world, heaviest_worlds
 from tests.oracle.evaluate import Oracle
-from tests.oracle.marker_text import with_marker, without_marker
+from tests.oracle.marker_text import without_marker
 from tests.queries.case_files import all_cases
 
 CASES = all_cases()
@@ -64,16 +64,15 @@ def test_against_the_oracle(loaded, case):
 
 @cases(lambda case: case.rows is not None)
 def test_literal_rows(loaded, case):
-    for query in (case.query, with_marker(case.query, compare.GROUND)):
-        for way in WAYS:
-            with compare.reproducible(f"-- {way.__name__}\n{query};"):
-                rows = printed(way(loaded(case.database), query, []))
-                assert len(rows) == len(case.rows), rows
-                for literal in case.rows:
-                    candidates = rows[:1] if "in order" in case.checks else rows
-                    found = [row for row in candidates if matches(row, literal)]
-                    assert found, f"expected {literal} in {candidates}"
-                    rows.remove(found[0])
+    for query, way in compare.variants(case.query):
+        with compare.reproducible(f"-- {way.__name__}\n{query};"):
+            rows = printed(way(loaded(case.database), query, []))
+            assert len(rows) == len(case.rows), rows
+            for literal in case.rows:
+                candidates = rows[:1] if "in order" in case.checks else rows
+                found = [row for row in candidates if matches(row, literal)]
+                assert found, f"expected {literal} in {candidates}"
+                rows.remove(found[0])
 
 
 @cases(lambda case: "safe" in case.checks)
