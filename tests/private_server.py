@@ -82,7 +82,7 @@ class PrivateServer:
             note(f"No parser hook: {error.message}")
 
     def compile_kernels(self):
-        with files.readable_by_all(), files.locked(self.shared / "kernels.lock"):
+        with files.locked(self.shared / "kernels.lock"):
             library.ensure_kernels(self.postgres, self.account)
 
     def start(self, **settings):

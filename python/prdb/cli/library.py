@@ -88,6 +88,7 @@ def has_kernels(postgres: Postgres) -> bool:
     return stamp.exists() and stamp.stat().st_mtime >= packages.stat().st_mtime
 
 
+@files.readable_by_all()
 def ensure_kernels(postgres: Postgres, account: Account) -> None:
     """Compile the numba kernels as the server would, so that no query has to."""
     library = location(postgres)
