@@ -12,7 +12,7 @@ import pytest
 
 from prdb.errors import LimitExceeded
 from prdb.inference.exact import possible, probabilities
-from tests.inference.formulas import Row, all_of, any_of, budget, circuit_of, negation
+from tests.inference.formulas import Row, all_of, any_of, budget, circuit_of, negation, read
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -163,3 +163,15 @@ assert "numba" in sys.modules
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_gates_that_share_their_newest_row_are_read():
+    """Their first places in the gates' hash table form one long run, which a probe must not walk."""
+    rows = np.zeros((200_000, 10, 2), [("block", ">u2"), ("place", ">u4"), ("p", ">f8")])
+    rows["place"] = 5 * np.arange(len(rows))[:, None, None] + np.array(list(combinations(range(5), 2)))
+    rows["p"] = 1e-3
+    tokens = np.zeros(rows.size // 2, [("header", "S6"), ("rows", "V28")])
+    tokens["header"], tokens["rows"] = b"R\2", rows.reshape(-1).view("V28")
+    two_of_five = 1 - 0.999**5 - 5e-3 * 0.999**4
+    circuit = read(b"\0\0\0\0" + tokens.tobytes() + b")")
+    assert probabilities(circuit, budget())[0] == pytest.approx(1 - (1 - two_of_five) ** len(rows), rel=1e-9)

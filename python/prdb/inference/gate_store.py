@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from prdb.inference.circuit import FALSE, TRUE, Gates, children_of
-from prdb.inference.hashing import candidate_at, entry_for, first_place, is_crowded, mix, next_place
+from prdb.inference.hashing import candidate_at, entry_for, first_place, is_crowded, mix
 from prdb.inference.kernels import Ints, Longs, Meter, entry, inline, kernel, spend
 
 
@@ -60,6 +60,7 @@ def _find_place(store: GateStore, literals: Ints, code: int) -> int:
     """Where the gate of these literals is in the table, or else belongs.
 
     The first try goes by its newest node. Most gates come with a new row, so most tries are next to the one before.
+    Those fill long runs of the table, so the later tries leap by a stride that depends on the hash.
     """
     table = store.table
     place, following = first_place(table, literals[len(literals) - 1] >> 1), first_place(table, code)
@@ -67,7 +68,7 @@ def _find_place(store: GateStore, literals: Ints, code: int) -> int:
         index = candidate_at(table, place, code)
         if index >= 0 and _same(children_of(store.gates, store.gates.first + index), literals):
             break
-        place, following = following, next_place(table, following)
+        place, following = following, first_place(table, following + (code >> 24 | 1))
     return place
 
 
