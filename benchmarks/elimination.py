@@ -36,7 +36,7 @@ def _product(factors: list[Factor]) -> Factor:
     scope = sorted({variable for variables, _ in factors for variable in variables})
     product = np.ones(())
     for variables, values in sorted(factors, key=lambda factor: factor[1].size):
-        missing = [axis for axis, variable in enumerate(scope) if variable not in variables]
+        missing = tuple(axis for axis, variable in enumerate(scope) if variable not in variables)
         product = product * np.expand_dims(values.transpose(np.argsort(variables)), missing)
     return scope, product
 

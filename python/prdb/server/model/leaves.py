@@ -78,7 +78,8 @@ class LeafWriter:
             least, greatest = part[0] >> 32, part[-1] >> 32
             rows = records(cells.keys[least : greatest + 1])[(part >> 32) - least]
             self._feed_pieces(token, rows, values[part & 0xFFFFFFFF], chances[start : start + BATCH].astype(object))
-        return first + roots[: len(asked)]
+        asked_roots: Longs = first + roots[: len(asked)]
+        return asked_roots
 
     def _feed_pieces(self, *columns: np.ndarray) -> None:
         """A new root for each row of these columns of bytes."""
