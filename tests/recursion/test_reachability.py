@@ -190,3 +190,12 @@ def test_two_derived_rows_together_are_no_path():
     model = independent(read(b"\0\0\0\0" + rules + b")\0\0\0\1" + both + b")"))
     assert reach.as_paths(model, RECURSIONS, np.array([1], np.int32), budget()) is None
     assert exact.probabilities(expanded(model, RECURSIONS, budget()).circuit, budget())[1] == pytest.approx(0.4)
+
+
+@pytest.mark.usefixtures("compiled")
+@pytest.mark.parametrize(("timeout", "work_budget"), [(0.05, 1000), (None, 0.05)])
+def test_running_out_of_time_returns_the_bounds_reached(timeout, work_budget):
+    paths = paths_of(grid(20), [(False, [((19, 19), True)])], seconds=work_budget)
+    lower, upper = paths.bounds(Goal().is_met, timeout)
+    assert 0 <= lower[0] < upper[0] <= 1
+    assert not Goal().is_met(lower, upper).any()

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prdb.errors import LimitExceeded
+from prdb.inference.anytime.pace import OUT_OF_TIME, deadline_after, until
 from prdb.inference.anytime.refine import best_points
 from prdb.inference.approximate.goal import Goal
 from prdb.inference.budget import Budget
 from prdb.inference.circuit import Leaves
 from prdb.inference.exact import UNDERFLOWED
-from prdb.inference.kernels import Ints, OutOfTime, Reals, run
+from prdb.inference.kernels import Ints, Reals, run
 from prdb.inference.model import Model
 from prdb.inference.recursion.blocks import chain_blocks, cut_into_blocks
 from prdb.inference.recursion.graph import SOURCE, Graph, Recursion, build_graph, subgraph
@@ -70,23 +71,11 @@ class Paths:
 
     def bounds(self, done: Done, seconds: float | None) -> tuple[Reals, Reals]:
         budget = self._budget
-        check, started = budget.check_interrupts, perf_counter()
-        deadline = math.inf if seconds is None else started + seconds
-
-        def check_deadline() -> None:
-            check()
-            if perf_counter() > deadline:
-                raise OutOfTime
-
-        budget.check_interrupts = check_deadline
-        try:
-            with suppress(OutOfTime):
-                can_sweep = self._sweep_whole(done)
-                # The first sweep is linear; all that follows is search.
-                deadline = min(deadline, perf_counter() + budget.seconds - budget.seconds_used)
+        with suppress(*OUT_OF_TIME), until(budget, deadline_after(seconds)):
+            can_sweep = self._sweep_whole(done)
+            # The first sweep is linear; all that follows is search.
+            with until(budget, deadline_after(budget.seconds - budget.seconds_used)):
                 self._refine(done, can_sweep)
-        finally:
-            budget.check_interrupts = check
         return self._reached_so_far()
 
     def estimates(self, goal: Goal, confidence: float, seed: int) -> Reals:
